@@ -20,8 +20,8 @@ import (
 
 const (
 	shortSoak, longSoak = 10 * time.Second, 60 * time.Second
-	// filledGroup has the pods. It is skipped, since moving them would take many minutes and is not what is measured.
-	filledGroup = "apps"
+	// workloadGroup has the pods. It is skipped, since moving them would take many minutes and is not what is measured.
+	workloadGroup = "apps"
 )
 
 // collectionPath matches what is listed or watched, and neither one object nor discovery.
@@ -31,44 +31,44 @@ var collectionPath = regexp.MustCompile(`^/(api|apis/[^/]+)/[^/]+(/namespaces/[^
 type soakCost struct {
 	peak float64
 	// run is all of it, and soak the time from the soak's start to its end.
-	run, soak activityCount
+	run, soak window
 }
 
-type activityCount struct {
+type window struct {
 	from, to      time.Time
 	lists, events int
 }
 
-func (c *activityCount) has(t time.Time) bool { return !t.Before(c.from) && !t.After(c.to) }
+func (c *window) contains(t time.Time) bool { return !t.Before(c.from) && !t.After(c.to) }
 
-func (c *activityCount) listRate() float64 { return float64(c.lists) / c.to.Sub(c.from).Seconds() }
+func (c *window) listRate() float64 { return float64(c.lists) / c.to.Sub(c.from).Seconds() }
 
-// watchHealth upgrades a cluster full of pods by two hops, with a short soak and a long one, and an
+// measureHealthWatch upgrades a cluster full of pods by two hops, with a short soak and a long one, and an
 // empty one to compare.
-func (b *bench) watchHealth(ctx context.Context) ([]row, error) {
-	var actors []*actor
+func (b *bench) measureHealthWatch(ctx context.Context) ([]row, error) {
+	var tenants []*tenant
 	for _, name := range []string{"health-empty", "health-full"} {
-		a, err := b.newActor(ctx, name)
+		a, err := b.newTenant(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		defer a.leave(ctx)
-		actors = append(actors, a)
+		defer a.cleanUp(ctx)
+		tenants = append(tenants, a)
 	}
-	empty, full := actors[0], actors[1]
+	empty, full := tenants[0], tenants[1]
 	var idle soakCost
-	var workloads *filledCluster
+	var workloads *loadedCluster
 	group, preparing := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		defer empty.leave(ctx)
+		defer empty.cleanUp(ctx)
 		if err = empty.addCluster(preparing, empty.soakCluster(1)); err == nil {
 			idle, err = empty.soak(preparing, "1.33", shortSoak)
 		}
 		return err
 	})
 	group.Go(func() (err error) {
-		if err = full.addCluster(preparing, full.soakCluster((b.pods+podsOnANode-1)/podsOnANode)); err == nil {
-			workloads, err = full.fill(preparing)
+		if err = full.addCluster(preparing, full.soakCluster((b.pods+podsPerNode-1)/podsPerNode)); err == nil {
+			workloads, err = full.createWorkloads(preparing)
 		}
 		return err
 	})
@@ -120,23 +120,23 @@ func (b *bench) healthRows(idle, short, long soakCost) []row {
 }
 
 // soakCluster has the sandbox's own short operations, so that a run is mostly gates and its soak.
-func (a *actor) soakCluster(nodes int) scenario.Cluster {
+func (a *tenant) soakCluster(nodes int) scenario.Cluster {
 	return scenario.Cluster{
 		Name: a.name, Region: homeRegion, Version: "1.32", Addons: []scenario.Addon{{Name: "kube-proxy"}},
-		NodeGroups: []scenario.NodeGroup{{Name: filledGroup, Size: nodes}, {Name: "web", Size: 1}},
+		NodeGroups: []scenario.NodeGroup{{Name: workloadGroup, Size: nodes}, {Name: "web", Size: 1}},
 		Behavior:   scenario.Behavior{DrainTimeout: &scenario.Duration{Duration: 2 * time.Minute}},
 	}
 }
 
 // soak upgrades by one hop with a new worker, whose peak memory is then this run's.
-func (a *actor) soak(ctx context.Context, version string, soak time.Duration) (cost soakCost, err error) {
+func (a *tenant) soak(ctx context.Context, version string, soak time.Duration) (cost soakCost, err error) {
 	if err := a.startWorker(ctx); err != nil {
 		return cost, err
 	}
 	defer a.worker.Kill()
 	input := a.upgradeInput(a.soakCluster(0), version)
 	input.Soak = api.Duration(a.scaled(soak))
-	input.NodeGroups = map[string]api.NodeGroupChoice{filledGroup: {Skip: true}}
+	input.NodeGroups = map[string]api.NodeGroupChoice{workloadGroup: {Skip: true}}
 	cost.run.from = time.Now()
 	run, err := a.startRun(ctx, input)
 	if err != nil {
@@ -165,14 +165,14 @@ func (a *actor) soak(ctx context.Context, version string, soak time.Duration) (c
 }
 
 // count adds up the requests and the history events of each span. Each page of a list counts, and so does a watch.
-func (a *actor) count(ctx context.Context, run client.WorkflowRun, spans ...*activityCount) error {
-	sent, err := a.read(time.Time{})
+func (a *tenant) count(ctx context.Context, run client.WorkflowRun, spans ...*window) error {
+	sent, err := a.readJournal(time.Time{})
 	if err != nil {
 		return err
 	}
 	for _, request := range sent.requests {
 		for _, span := range spans {
-			if span.has(request.Time) && request.Method == http.MethodGet && collectionPath.MatchString(request.Path) {
+			if span.contains(request.Time) && request.Method == http.MethodGet && collectionPath.MatchString(request.Path) {
 				span.lists++
 			}
 		}
@@ -185,7 +185,7 @@ func (a *actor) count(ctx context.Context, run client.WorkflowRun, spans ...*act
 			return err
 		}
 		for _, span := range spans {
-			if span.has(event.GetEventTime().AsTime()) {
+			if span.contains(event.GetEventTime().AsTime()) {
 				span.events++
 			}
 		}

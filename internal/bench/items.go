@@ -33,27 +33,27 @@ const itemObjects = `{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME}, d
 
 // applier applies the same file again and again, with one build, to a cluster of its own.
 type applier struct {
-	*actor
+	*tenant
 	walls           []time.Duration
 	firstPeak, peak float64
 	requests        int
 }
 
-// unchangedApply times a file that the cluster already matches. With a baseline, the two builds take turns.
-func (b *bench) unchangedApply(ctx context.Context) ([]row, error) {
+// measureUnchangedApply times a file that the cluster already matches. With a baseline, the two builds take turns.
+func (b *bench) measureUnchangedApply(ctx context.Context) ([]row, error) {
 	builds := []string{b.program("")}
 	if b.baseline != "" {
 		builds = append(builds, b.baseline)
 	}
 	var appliers []*applier
 	for i, bin := range builds {
-		a, err := b.newActor(ctx, fmt.Sprint("items-", i))
+		a, err := b.newTenant(ctx, fmt.Sprint("items-", i))
 		if err != nil {
 			return nil, err
 		}
-		defer a.leave(ctx)
+		defer a.cleanUp(ctx)
 		a.bin = bin
-		appliers = append(appliers, &applier{actor: a})
+		appliers = append(appliers, &applier{tenant: a})
 		if err := appliers[i].prepare(ctx); err != nil {
 			return nil, err
 		}
@@ -141,7 +141,7 @@ func (a *applier) round(ctx context.Context) error {
 		return err
 	}
 	a.walls = append(a.walls, time.Since(began))
-	sent, err := a.read(began)
+	sent, err := a.readJournal(began)
 	if err != nil {
 		return err
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 )
 
-// record is an actor's share of the journal.
-type record struct {
+// tenantJournal is an actor's share of the journal.
+type tenantJournal struct {
 	// calls are in the order of their arrival.
 	calls    []journal.Call
 	requests []journal.KubeRequest
@@ -24,8 +24,8 @@ type operation struct {
 	ended time.Time
 }
 
-// read leaves out what came before since.
-func (a *actor) read(since time.Time) (r record, err error) {
+// readJournal leaves out what came before since.
+func (a *tenant) readJournal(since time.Time) (r tenantJournal, err error) {
 	if r.calls, err = journal.Read[journal.Call](a.sandboxFile(journal.CallsFile)); err != nil {
 		return r, err
 	}
@@ -49,7 +49,7 @@ func (a *actor) read(since time.Time) (r record, err error) {
 	}
 	r.operations = map[string][]operation{}
 	for _, e := range events {
-		if e.Phase == journal.Started && slices.Contains(a.owned, e.Cluster) {
+		if e.Phase == journal.Started && slices.Contains(a.clusters, e.Cluster) {
 			r.operations[e.Cluster] = append(r.operations[e.Cluster], operation{e, ends[e.UpdateID]})
 		}
 	}
@@ -57,7 +57,7 @@ func (a *actor) read(since time.Time) (r record, err error) {
 }
 
 // span is from the first request to the last, to AWS or to Kubernetes.
-func (r record) span() time.Duration {
+func (r tenantJournal) span() time.Duration {
 	var times []time.Time
 	for _, call := range r.calls {
 		times = append(times, call.Time)
@@ -76,8 +76,8 @@ func (op operation) stage() string {
 	return op.Operation + " " + op.Version
 }
 
-// require holds a cluster's operations against the work that was to be timed.
-func (r record) require(cluster string, want []string) error {
+// checkStages holds a cluster's operations against the work that was to be timed.
+func (r tenantJournal) checkStages(cluster string, want []string) error {
 	var got []string
 	for _, op := range r.operations[cluster] {
 		if got = append(got, op.stage()); op.ended.IsZero() {
@@ -90,8 +90,8 @@ func (r record) require(cluster string, want []string) error {
 	return nil
 }
 
-// floor is the critical path: the longest operation of each stage, with no time between stages.
-func (r record) floor(cluster string) (sum time.Duration) {
+// criticalPath is the critical path: the longest operation of each stage, with no time between stages.
+func (r tenantJournal) criticalPath(cluster string) (sum time.Duration) {
 	longest := map[string]time.Duration{}
 	for _, op := range r.operations[cluster] {
 		longest[op.stage()] = max(longest[op.stage()], op.ended.Sub(op.Time))
@@ -103,7 +103,7 @@ func (r record) floor(cluster string) (sum time.Duration) {
 }
 
 // betweenHops is the time from the end of each hop's last operation to the start of the next hop's first.
-func (r record) betweenHops(cluster string) (sum time.Duration) {
+func (r tenantJournal) betweenHops(cluster string) (sum time.Duration) {
 	var ended time.Time
 	for i, op := range r.operations[cluster] {
 		if i > 0 && op.Operation == "UpdateClusterVersion" {
@@ -116,8 +116,8 @@ func (r record) betweenHops(cluster string) (sum time.Duration) {
 	return sum
 }
 
-// lag is from each operation's end to the last poll of it, which is the one that saw the end.
-func (r record) lag(cluster string) (mean, worst time.Duration) {
+// detectionLag is from each operation's end to the last poll of it, which is the one that saw the end.
+func (r tenantJournal) detectionLag(cluster string) (mean, worst time.Duration) {
 	operations := r.operations[cluster]
 	for i, op := range operations {
 		later := operations[i+1:]
@@ -134,11 +134,11 @@ func (r record) lag(cluster string) (mean, worst time.Duration) {
 	return mean, worst
 }
 
-// busiest is the most calls in any stretch of that length.
-func busiest(calls []journal.Call, stretch time.Duration) (most int) {
+// maxCallsIn is the most calls in any stretch of that length.
+func maxCallsIn(calls []journal.Call, period time.Duration) (most int) {
 	first := 0
 	for last, call := range calls {
-		for call.Time.Sub(calls[first].Time) >= stretch {
+		for call.Time.Sub(calls[first].Time) >= period {
 			first++
 		}
 		most = max(most, last-first+1)

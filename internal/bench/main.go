@@ -17,8 +17,8 @@ import (
 	"github.com/eksflow/eksflow/internal/config/spec"
 )
 
-// longest ends a part that hangs. The slowest takes a quarter of it.
-const longest = time.Hour
+// partTimeout ends a part that hangs. The slowest takes a quarter of it.
+const partTimeout = time.Hour
 
 type settings struct {
 	part     string
@@ -34,9 +34,9 @@ var parts = []struct {
 	name    string
 	measure func(*bench, context.Context) ([]row, error)
 }{
-	{"race", (*bench).race}, {"resume", (*bench).resume}, {"scale", (*bench).scaleOut},
-	{"items", (*bench).unchangedApply},
-	{"health", (*bench).watchHealth},
+	{"race", (*bench).measureRace}, {"resume", (*bench).measureResume}, {"scale", (*bench).measureScale},
+	{"items", (*bench).measureUnchangedApply},
+	{"health", (*bench).measureHealthWatch},
 }
 
 func main() {
@@ -78,8 +78,8 @@ func (s settings) validate() error {
 		return fmt.Errorf("there are %d clusters; give 20 to 500", s.clusters)
 	case s.items < releaseEvery || s.items > spec.MaxItems:
 		return fmt.Errorf("there are %d items; give %d to %d", s.items, releaseEvery, spec.MaxItems)
-	case s.pods < podsOnANode || s.pods > mostPods:
-		return fmt.Errorf("there are %d pods; give %d to %d", s.pods, podsOnANode, mostPods)
+	case s.pods < podsPerNode || s.pods > maxPods:
+		return fmt.Errorf("there are %d pods; give %d to %d", s.pods, podsPerNode, maxPods)
 	}
 	return nil
 }
@@ -115,8 +115,8 @@ func run(ctx context.Context, s settings) (err error) {
 			continue
 		}
 		log.Println("Part:", part.name)
-		bounded, cancel := context.WithTimeout(ctx, longest)
-		measured, failure := part.measure(b, bounded)
+		partCtx, cancel := context.WithTimeout(ctx, partTimeout)
+		measured, failure := part.measure(b, partCtx)
 		cancel()
 		if rows = append(rows, measured...); failure != nil {
 			log.Printf("Part %s failed: %v", part.name, failure)

@@ -17,8 +17,8 @@ import (
 
 const finalVersion = "1.34"
 
-// stop is where a cluster stands between two hops.
-type stop struct {
+// versionSet is where a cluster stands between two hops.
+type versionSet struct {
 	version string
 	// builds are in the order of addons.
 	builds []string
@@ -27,9 +27,9 @@ type stop struct {
 var (
 	groups = []string{"web", "api", "batch"}
 	addons = []string{"vpc-cni", "kube-proxy", "coredns", "aws-ebs-csi-driver"}
-	// route has the catalogue's defaults, except that vpc-cni ends one minor short of its own. That would
+	// upgradePath has the catalogue's defaults, except that vpc-cni ends one minor short of its own. That would
 	// take two updates in one hop, and so cost OpenTofu another apply.
-	route = []stop{
+	upgradePath = []versionSet{
 		{"1.31", []string{"v1.18.3-eksbuild.3", "v1.31.2-eksbuild.3", "v1.11.3-eksbuild.1", "v1.38.1-eksbuild.2"}},
 		{"1.32", []string{"v1.19.2-eksbuild.1", "v1.32.0-eksbuild.2", "v1.11.4-eksbuild.2", "v1.44.0-eksbuild.1"}},
 		{"1.33", []string{"v1.19.5-eksbuild.1", "v1.33.0-eksbuild.2", "v1.12.1-eksbuild.2", "v1.48.0-eksbuild.2"}},
@@ -40,39 +40,39 @@ var (
 	}
 )
 
-// headStart keeps the contenders, whose operations take equally long, from all wanting the processor at
+// startStagger keeps the contenders, whose operations take equally long, from all wanting the processor at
 // the same moments.
-const headStart = 7 * time.Second
+const startStagger = 7 * time.Second
 
 // contender upgrades one cluster, which has its name.
 type contender struct {
-	*actor
+	*tenant
 	tofu, rollsOnce bool
 	refresh         time.Duration
 
-	record      record
+	journal     tenantJournal
 	wall, floor time.Duration
 }
 
-func (b *bench) race(ctx context.Context) ([]row, error) {
+func (b *bench) measureRace(ctx context.Context) ([]row, error) {
 	tofu, staged := &contender{tofu: true}, &contender{tofu: true, rollsOnce: true}
 	everyHop := &contender{refresh: refreshTime}
 	fewest := &contender{refresh: refreshTime, rollsOnce: true}
 	slowRefresh := &contender{refresh: addonTime}
-	field := []*contender{tofu, slowRefresh, everyHop, staged, fewest}
+	contenders := []*contender{tofu, slowRefresh, everyHop, staged, fewest}
 	for i, name := range []string{"tofu", "slow-refresh", "every-hop", "tofu-staged", "fewest"} {
-		a, err := b.newActor(ctx, name)
+		a, err := b.newTenant(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		defer a.leave(ctx)
-		field[i].actor = a
+		defer a.cleanUp(ctx)
+		contenders[i].tenant = a
 	}
-	if err := sideBySide(ctx, field, 0, (*contender).prepare); err != nil {
+	if err := runConcurrently(ctx, contenders, 0, (*contender).prepare); err != nil {
 		return nil, err
 	}
 	log.Println("The clusters are up and imported; the race begins")
-	if err := sideBySide(ctx, field, b.scaled(headStart), (*contender).run); err != nil {
+	if err := runConcurrently(ctx, contenders, b.scaled(startStagger), (*contender).run); err != nil {
 		return nil, err
 	}
 	history, err := everyHop.historyRow(ctx)
@@ -80,18 +80,18 @@ func (b *bench) race(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 
-	beside := func(c *contender) string {
+	compare := func(c *contender) string {
 		return fmt.Sprintf("%s: %.3f × floor, %.3f × OpenTofu", seconds(c.wall), ratio(c.wall, c.floor),
 			ratio(c.wall, tofu.wall))
 	}
 	nearFloor := func(measure string, c *contender) row {
 		return row{
-			measure, "at most 1.05 × floor, and below OpenTofu", beside(c),
+			measure, "at most 1.05 × floor, and below OpenTofu", compare(c),
 			ratio(c.wall, c.floor) <= 1.05 && c.wall < tofu.wall,
 		}
 	}
-	lag, worstLag := everyHop.record.lag(everyHop.name)
-	tofuLag, _ := tofu.record.lag(tofu.name)
+	lag, worstLag := everyHop.journal.detectionLag(everyHop.name)
+	tofuLag, _ := tofu.journal.detectionLag(tofu.name)
 	return []row{
 		{
 			measure: "Floor",
@@ -106,13 +106,13 @@ func (b *bench) race(ctx context.Context) ([]row, error) {
 		nearFloor("The same, if a refresh of insights takes as long as an add-on update", slowRefresh),
 		{
 			"eksflow with `fewest`, which rests on EKS allowing the skew",
-			"at most 0.6 × OpenTofu rolling every hop", beside(fewest), ratio(fewest.wall, tofu.wall) <= 0.6,
+			"at most 0.6 × OpenTofu rolling every hop", compare(fewest), ratio(fewest.wall, tofu.wall) <= 0.6,
 		},
-		{measure: "OpenTofu, staged by hand to roll once", measured: beside(staged)},
+		{measure: "OpenTofu, staged by hand to roll once", measured: compare(staged)},
 		{
 			measure: "Time between hops, when nodes roll at each",
-			measured: fmt.Sprintf("eksflow %s, OpenTofu %s", seconds(everyHop.record.betweenHops(everyHop.name)),
-				seconds(tofu.record.betweenHops(tofu.name))),
+			measured: fmt.Sprintf("eksflow %s, OpenTofu %s", seconds(everyHop.journal.betweenHops(everyHop.name)),
+				seconds(tofu.journal.betweenHops(tofu.name))),
 		},
 		{
 			"From an operation's end until eksflow sees it", "mean at most 1.5 s",
@@ -123,13 +123,13 @@ func (b *bench) race(ctx context.Context) ([]row, error) {
 	}, nil
 }
 
-func sideBySide(
-	ctx context.Context, field []*contender, apart time.Duration, do func(*contender, context.Context) error,
+func runConcurrently(
+	ctx context.Context, contenders []*contender, stagger time.Duration, do func(*contender, context.Context) error,
 ) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for i, c := range field {
+	for i, c := range contenders {
 		group.Go(func() error {
-			if err := sleep(ctx, time.Duration(i)*apart); err != nil {
+			if err := sleep(ctx, time.Duration(i)*stagger); err != nil {
 				return err
 			}
 			return do(c, ctx)
@@ -139,12 +139,12 @@ func sideBySide(
 }
 
 func (c *contender) prepare(ctx context.Context) error {
-	cluster := scenario.Cluster{Name: c.name, Version: route[0].version, Behavior: c.behavior(c.refresh)}
+	cluster := scenario.Cluster{Name: c.name, Version: upgradePath[0].version, Behavior: c.behavior(c.refresh)}
 	for _, name := range groups {
 		cluster.NodeGroups = append(cluster.NodeGroups, scenario.NodeGroup{Name: name, Size: 1})
 	}
 	for i, name := range addons {
-		cluster.Addons = append(cluster.Addons, scenario.Addon{Name: name, Version: route[0].builds[i]})
+		cluster.Addons = append(cluster.Addons, scenario.Addon{Name: name, Version: upgradePath[0].builds[i]})
 	}
 	if err := c.addCluster(ctx, cluster); err != nil {
 		return err
@@ -163,13 +163,13 @@ func (c *contender) run(ctx context.Context) (err error) {
 	if err := upgrade(ctx); err != nil {
 		return err
 	}
-	if c.record, err = c.read(began); err != nil {
+	if c.journal, err = c.readJournal(began); err != nil {
 		return err
 	}
-	if err := c.record.require(c.name, c.work()); err != nil {
+	if err := c.journal.checkStages(c.name, c.expectedStages()); err != nil {
 		return err
 	}
-	c.wall, c.floor = c.record.span(), c.record.floor(c.name)
+	c.wall, c.floor = c.journal.span(), c.journal.criticalPath(c.name)
 	log.Printf("%s took %s, on a floor of %s", c.name, seconds(c.wall), seconds(c.floor))
 	return nil
 }
@@ -181,14 +181,14 @@ func (c *contender) upgradeWithEksflow(ctx context.Context) error {
 	}
 	return c.execute(ctx, c.program("eksflow"), "upgrade", c.name, "--to", finalVersion, "--yes", "--node-rolls", rolls,
 		"--steady", c.scaled(steadyTime).String(),
-		"--max-parallel-node-groups", strconv.Itoa(len(groups)), "--addon", addons[0]+"="+route[len(route)-1].builds[0])
+		"--max-parallel-node-groups", strconv.Itoa(len(groups)), "--addon", addons[0]+"="+upgradePath[len(upgradePath)-1].builds[0])
 }
 
-func (c *contender) rollsAt(s stop) bool { return !c.rollsOnce || s.version == finalVersion }
+func (c *contender) rollsAt(s versionSet) bool { return !c.rollsOnce || s.version == finalVersion }
 
-// work is what the journal must show, whichever tool did it.
-func (c *contender) work() (stages []string) {
-	for _, s := range route[1:] {
+// expectedStages is what the journal must show, whichever tool did it.
+func (c *contender) expectedStages() (stages []string) {
+	for _, s := range upgradePath[1:] {
 		stages = append(stages, "UpdateClusterVersion "+s.version)
 		for i, name := range addons {
 			stages = append(stages, "UpdateAddon "+name+" "+s.builds[i])

@@ -15,8 +15,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 )
 
-// kill is a moment in a run: so long after the nth activity of a name was scheduled, or has completed.
-type kill struct {
+// killPoint is a moment in a run: so long after the nth activity of a name was scheduled, or has completed.
+type killPoint struct {
 	activity  string
 	nth       int
 	completed bool
@@ -25,13 +25,13 @@ type kill struct {
 
 // The delays differ in their fractions, so that the kills fall at different times after a heartbeat.
 var (
-	midWait = []kill{
+	killsDuringWaits = []killPoint{
 		{activity: "AwaitUpdate", nth: 1, delay: 2100 * time.Millisecond},
 		{activity: "AwaitUpdate", nth: 1, delay: 5600 * time.Millisecond},
 		{activity: "AwaitUpdate", nth: 2, delay: 1050 * time.Millisecond},
 		{activity: "AwaitUpdate", nth: 3, delay: 4300 * time.Millisecond},
 	}
-	betweenSteps = []kill{
+	killsBetweenSteps = []killPoint{
 		{activity: "PlanUpgrade", nth: 2, completed: true},
 		{activity: "StartControlPlaneUpgrade", nth: 1},
 		{activity: "AwaitUpdate", nth: 1, completed: true},
@@ -41,12 +41,12 @@ var (
 	}
 )
 
-// resume gives each kill a run and a worker of its own.
-func (b *bench) resume(ctx context.Context) ([]row, error) {
+// measureResume gives each kill a run and a worker of its own.
+func (b *bench) measureResume(ctx context.Context) ([]row, error) {
 	if err := b.warmUp(ctx); err != nil {
 		return nil, err
 	}
-	kills := slices.Concat(midWait, betweenSteps)
+	kills := slices.Concat(killsDuringWaits, killsBetweenSteps)
 	gaps := make([]time.Duration, len(kills))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, k := range kills {
@@ -55,12 +55,12 @@ func (b *bench) resume(ctx context.Context) ([]row, error) {
 			if err := sleep(ctx, time.Duration(i)*time.Second); err != nil {
 				return err
 			}
-			a, err := b.newActor(ctx, fmt.Sprint("killed-", i))
+			a, err := b.newTenant(ctx, fmt.Sprint("killed-", i))
 			if err != nil {
 				return err
 			}
-			defer a.leave(ctx)
-			gaps[i], err = a.survive(ctx, k)
+			defer a.cleanUp(ctx)
+			gaps[i], err = a.measureRecovery(ctx, k)
 			return err
 		})
 	}
@@ -68,18 +68,18 @@ func (b *bench) resume(ctx context.Context) ([]row, error) {
 		return nil, err
 	}
 	log.Println("Work resumed after", gaps)
-	waiting := slices.Max(gaps[:len(midWait)])
-	between := slices.Max(gaps[len(midWait):])
+	waiting := slices.Max(gaps[:len(killsDuringWaits)])
+	between := slices.Max(gaps[len(killsDuringWaits):])
 	return []row{{
 		"Work resumes after SIGKILL of the worker", "at most 15 s",
-		fmt.Sprintf("worst %s of %d kills in a wait, and %s of %d between steps", seconds(waiting), len(midWait),
-			seconds(between), len(betweenSteps)),
+		fmt.Sprintf("worst %s of %d kills in a wait, and %s of %d between steps", seconds(waiting), len(killsDuringWaits),
+			seconds(between), len(killsBetweenSteps)),
 		max(waiting, between) <= 15*time.Second,
 	}}, nil
 }
 
-// survive returns the time from the kill to the next worker's first call about the cluster.
-func (a *actor) survive(ctx context.Context, k kill) (time.Duration, error) {
+// measureRecovery returns the time from the kill to the next worker's first call about the cluster.
+func (a *tenant) measureRecovery(ctx context.Context, k killPoint) (time.Duration, error) {
 	cluster := a.lightCluster(a.name, homeRegion)
 	if err := errors.Join(a.addCluster(ctx, cluster), a.startWorker(ctx)); err != nil {
 		return 0, err
@@ -88,7 +88,7 @@ func (a *actor) survive(ctx context.Context, k kill) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := a.awaitMoment(ctx, run.GetID(), k); err != nil {
+	if err := a.waitForKillPoint(ctx, run.GetID(), k); err != nil {
 		return 0, err
 	}
 	killed := time.Now()
@@ -96,10 +96,10 @@ func (a *actor) survive(ctx context.Context, k kill) (time.Duration, error) {
 	if err := a.startWorker(ctx); err != nil {
 		return 0, err
 	}
-	if err := awaitDone(ctx, run); err != nil {
+	if err := waitForDone(ctx, run); err != nil {
 		return 0, err
 	}
-	r, err := a.read(killed)
+	r, err := a.readJournal(killed)
 	if err != nil {
 		return 0, err
 	}
@@ -108,11 +108,11 @@ func (a *actor) survive(ctx context.Context, k kill) (time.Duration, error) {
 	if first < 0 || first+1 == len(r.calls) {
 		return 0, fmt.Errorf("%s: the run ended before the kill", a.name)
 	}
-	return r.calls[first+1].Time.Sub(killed), r.require(cluster.Name, lightWork)
+	return r.calls[first+1].Time.Sub(killed), r.checkStages(cluster.Name, lightClusterStages)
 }
 
-// awaitMoment follows the history as it is written.
-func (a *actor) awaitMoment(ctx context.Context, workflowID string, k kill) error {
+// waitForKillPoint follows the history as it is written.
+func (a *tenant) waitForKillPoint(ctx context.Context, workflowID string, k killPoint) error {
 	var scheduled []*history.HistoryEvent
 	for events := a.temporal.GetWorkflowHistory(ctx, workflowID, "", true,
 		enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {

@@ -33,13 +33,13 @@ func (c *contender) importIntoTofu(ctx context.Context) error {
 		filepath.Join(c.root, ".tools", "opentofu", "plugins")); err != nil {
 		return err
 	}
-	return c.apply(ctx, route[0], route[0].version)
+	return c.apply(ctx, upgradePath[0], upgradePath[0].version)
 }
 
 // upgradeWithTofu applies once for each hop, with no pause for a person to edit or to read a plan.
 func (c *contender) upgradeWithTofu(ctx context.Context) error {
-	nodes := route[0].version
-	for _, s := range route[1:] {
+	nodes := upgradePath[0].version
+	for _, s := range upgradePath[1:] {
 		if c.rollsAt(s) {
 			nodes = s.version
 		}
@@ -50,7 +50,7 @@ func (c *contender) upgradeWithTofu(ctx context.Context) error {
 	return nil
 }
 
-func (c *contender) apply(ctx context.Context, s stop, nodes string) error {
+func (c *contender) apply(ctx context.Context, s versionSet, nodes string) error {
 	values := variables{
 		Name: c.name, Groups: groups, ControlPlane: s.version, Nodes: nodes, Addons: map[string]string{},
 	}

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	podsOnANode, mostPods = 100, 20000
-	podsInAWorkload       = 5
-	workloadsInANamespace = 50
+	podsPerNode, maxPods  = 100, 20000
+	podsPerWorkload       = 5
+	workloadsPerNamespace = 50
 	// One workload in statefulEvery is a StatefulSet, and the others are Deployments.
 	statefulEvery = 10
 )
@@ -49,18 +49,18 @@ spec:
     - {<<: *app, name: proxy, ports: [{name: metrics, containerPort: 9090}]}
 `
 
-// filledCluster is reached through the sandbox's back door, which the journal does not see.
-type filledCluster struct {
+// loadedCluster is reached through the sandbox's back door, which the journal does not see.
+type loadedCluster struct {
 	client    kubernetes.Interface
 	workloads int
 }
 
 func workloadMeta(i int) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Name: fmt.Sprint("app-", i), Namespace: fmt.Sprint("team-", i/workloadsInANamespace)}
+	return metav1.ObjectMeta{Name: fmt.Sprint("app-", i), Namespace: fmt.Sprint("team-", i/workloadsPerNamespace)}
 }
 
-// fill returns when the real controllers have made every pod, and each is Ready.
-func (a *actor) fill(ctx context.Context) (*filledCluster, error) {
+// createWorkloads returns when the real controllers have made every pod, and each is Ready.
+func (a *tenant) createWorkloads(ctx context.Context) (*loadedCluster, error) {
 	kubeconfig, err := a.control.Kubeconfig(ctx, a.name)
 	if err != nil {
 		return nil, err
@@ -70,17 +70,17 @@ func (a *actor) fill(ctx context.Context) (*filledCluster, error) {
 		return nil, err
 	}
 	config.QPS = -1
-	c := &filledCluster{workloads: a.pods / podsInAWorkload}
+	c := &loadedCluster{workloads: a.pods / podsPerWorkload}
 	if c.client, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, err
 	}
 	nodes, err := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{
-		LabelSelector: "eks.amazonaws.com/nodegroup=" + filledGroup,
+		LabelSelector: "eks.amazonaws.com/nodegroup=" + workloadGroup,
 	})
 	if err != nil {
 		return nil, err
 	}
-	for i := 0; i < c.workloads; i += workloadsInANamespace {
+	for i := 0; i < c.workloads; i += workloadsPerNamespace {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: workloadMeta(i).Namespace}}
 		if _, err := c.client.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{}); err != nil {
 			return nil, err
@@ -94,15 +94,15 @@ func (a *actor) fill(ctx context.Context) (*filledCluster, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return c, c.awaitReady(ctx)
+	return c, c.waitForReady(ctx)
 }
 
-func (c *filledCluster) create(ctx context.Context, i int, node string) (err error) {
+func (c *loadedCluster) create(ctx context.Context, i int, node string) (err error) {
 	var env strings.Builder
 	for n := range 12 {
 		fmt.Fprintf(&env, "{name: SETTING_%d, value: x%016x},", n, rand.Uint64())
 	}
-	meta, replicas := workloadMeta(i), new(int32(podsInAWorkload))
+	meta, replicas := workloadMeta(i), new(int32(podsPerWorkload))
 	var template corev1.PodTemplateSpec
 	if err := yaml.Unmarshal(fmt.Appendf(nil, podTemplate, meta.Name, node, rand.Uint64(), env.String()),
 		&template); err != nil {
@@ -123,11 +123,11 @@ func (c *filledCluster) create(ctx context.Context, i int, node string) (err err
 	return err
 }
 
-// awaitReady asks for one workload at a time, since lists would slow down the controllers that it waits for.
-func (c *filledCluster) awaitReady(ctx context.Context) error {
+// waitForReady asks for one workload at a time, since lists would slow down the controllers that it waits for.
+func (c *loadedCluster) waitForReady(ctx context.Context) error {
 	for i := 0; i < c.workloads; {
 		ready, err := c.readyPods(ctx, i)
-		if err == nil && ready < podsInAWorkload {
+		if err == nil && ready < podsPerWorkload {
 			err = sleep(ctx, time.Second)
 		} else if i++; i%200 == 0 {
 			log.Printf("%d workloads are Ready", i)
@@ -139,7 +139,7 @@ func (c *filledCluster) awaitReady(ctx context.Context) error {
 	return nil
 }
 
-func (c *filledCluster) readyPods(ctx context.Context, i int) (int32, error) {
+func (c *loadedCluster) readyPods(ctx context.Context, i int) (int32, error) {
 	meta := workloadMeta(i)
 	if i%statefulEvery == 0 {
 		set, err := c.client.AppsV1().StatefulSets(meta.Namespace).Get(ctx, meta.Name, metav1.GetOptions{})
@@ -150,10 +150,10 @@ func (c *filledCluster) readyPods(ctx context.Context, i int) (int32, error) {
 }
 
 // keepScaling adds a pod to a Deployment or takes it away, twice a second, so that there is always news to report.
-func (c *filledCluster) keepScaling(ctx context.Context) {
+func (c *loadedCluster) keepScaling(ctx context.Context) {
 	for n := 0; sleep(ctx, 500*time.Millisecond) == nil; n++ {
 		meta := workloadMeta(1 + n/2*statefulEvery%(c.workloads-c.workloads%statefulEvery))
-		patch := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, podsInAWorkload+1-n%2)
+		patch := fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, podsPerWorkload+1-n%2)
 		// The API server is away during its upgrade.
 		_, _ = c.client.AppsV1().Deployments(meta.Namespace).
 			Patch(ctx, meta.Name, types.MergePatchType, patch, metav1.PatchOptions{})

@@ -9,8 +9,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-func (w *world) addonVersions(name string) (versions []string) {
-	for _, e := range w.events() {
+func (h *harness) addonVersions(name string) (versions []string) {
+	for _, e := range h.events() {
 		if e.Operation == "UpdateAddon" && e.Resource == name && e.Phase == journal.Successful {
 			versions = append(versions, e.Version)
 		}
@@ -20,7 +20,7 @@ func (w *world) addonVersions(name string) (versions []string) {
 
 func TestAddonsAreResolvedFirstAndKeepTheirSettings(t *testing.T) {
 	const role, values = "arn:aws:iam::123456789012:role/cni", `{"env":{"ENABLE_PREFIX_DELEGATION":"true"}}`
-	w := withCluster(t, scenario.Cluster{
+	h := setupCluster(t, scenario.Cluster{
 		Version: "1.32", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 2}},
 		Addons: []scenario.Addon{
 			{Name: "vpc-cni", Version: "v1.18.3-eksbuild.3", ConfigurationValues: values, ServiceAccountRoleARN: role},
@@ -29,26 +29,26 @@ func TestAddonsAreResolvedFirstAndKeepTheirSettings(t *testing.T) {
 			{Name: "eks-pod-identity-agent"},
 		},
 	})
-	w.kubectl("set", "env", "-n", "kube-system", "daemonset/aws-node", "WARM_ENI_TARGET=5")
+	h.kubectl("set", "env", "-n", "kube-system", "daemonset/aws-node", "WARM_ENI_TARGET=5")
 
 	// This pin is fine for the first hop, and must still stop the run before it.
-	w.upgrade("1.34", "--yes", "--addon", "coredns=v1.11.4-eksbuild.10").exits(3).
-		says("add-on coredns", "does not offer for 1.34")
-	require.Empty(t, w.writes())
+	h.upgrade("1.34", "--yes", "--addon", "coredns=v1.11.4-eksbuild.10").wantExit(3).
+		wantOutput("add-on coredns", "does not offer for 1.34")
+	require.Empty(t, h.awsWrites())
 
-	w.upgrade("1.34", "--yes", "--addon", "coredns=latest", "--skip-addon", "eks-pod-identity-agent").exits(0)
+	h.upgrade("1.34", "--yes", "--addon", "coredns=latest", "--skip-addon", "eks-pod-identity-agent").wantExit(0)
 
 	require.Equal(t, []string{"v1.19.5-eksbuild.1", "v1.20.4-eksbuild.10", "v1.21.1-eksbuild.1"},
-		w.addonVersions("vpc-cni"))
-	require.Equal(t, []string{"v1.12.1-eksbuild.2", "v1.12.4-eksbuild.10"}, w.addonVersions("coredns"))
-	require.Empty(t, w.addonVersions("metrics-server"))
-	require.Empty(t, w.addonVersions("eks-pod-identity-agent"))
+		h.addonVersions("vpc-cni"))
+	require.Equal(t, []string{"v1.12.1-eksbuild.2", "v1.12.4-eksbuild.10"}, h.addonVersions("coredns"))
+	require.Empty(t, h.addonVersions("metrics-server"))
+	require.Empty(t, h.addonVersions("eks-pod-identity-agent"))
 
-	cni := w.addon("vpc-cni")
+	cni := h.addon("vpc-cni")
 	require.Equal(t, new(role), cni.ServiceAccountRoleArn)
 	require.Equal(t, new(values), cni.ConfigurationValues)
 	require.Equal(t, "5",
-		w.kubectl("get", "-n", "kube-system", "daemonset/aws-node", "-o",
+		h.kubectl("get", "-n", "kube-system", "daemonset/aws-node", "-o",
 			`jsonpath={..env[?(@.name=="WARM_ENI_TARGET")].value}`))
-	require.Contains(t, w.kubectl("get", "-n", "kube-system", "serviceaccount/aws-node", "-o", "yaml"), role)
+	require.Contains(t, h.kubectl("get", "-n", "kube-system", "serviceaccount/aws-node", "-o", "yaml"), role)
 }

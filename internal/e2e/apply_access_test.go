@@ -12,48 +12,48 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-func (w *world) mapRoles() string {
-	return w.get("kube-system", "configmap/aws-auth", "{.data.mapRoles}")
+func (h *harness) mapRoles() string {
+	return h.getField("kube-system", "configmap/aws-auth", "{.data.mapRoles}")
 }
 
-func (w *world) setMapRoles(text string) {
-	w.kubectl("patch", "-n", "kube-system", "configmap/aws-auth", "-p", `{"data":{"mapRoles":`+strconv.Quote(text)+`}}`)
+func (h *harness) setMapRoles(text string) {
+	h.kubectl("patch", "-n", "kube-system", "configmap/aws-auth", "-p", `{"data":{"mapRoles":`+strconv.Quote(text)+`}}`)
 }
 
-func TestAwsAuthIsMergedWithOtherWriters(t *testing.T) {
-	w := withCluster(t, plain())
+func TestAWSAuthIsMergedWithOtherWriters(t *testing.T) {
+	h := setupCluster(t, basicCluster())
 	const file = "awsAuth: {mapRoles: [{rolearn: ROLE/ours, username: ours, groups: [dev]}]}"
-	write := w.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: "PUT", Resource: "configmaps/aws-auth"})
-	run := w.apply(file)
-	write.awaitHits(1)
-	theirs := w.mapRoles() + "# added by hand\n- rolearn: " + roles + "theirs\n  username: theirs\n"
-	w.setMapRoles(theirs)
+	write := h.addFault(scenario.Fault{Kind: scenario.KubeHold, Operation: "PUT", Resource: "configmaps/aws-auth"})
+	run := h.apply(file)
+	write.waitForHits(1)
+	theirs := h.mapRoles() + "# added by hand\n- rolearn: " + rolePrefix + "theirs\n  username: theirs\n"
+	h.setMapRoles(theirs)
 	write.remove()
 
-	run.exits(0)
-	for _, kept := range []string{roles + "ours", roles + "theirs", "# added by hand", "system:nodes"} {
-		require.Contains(t, w.mapRoles(), kept)
+	run.wantExit(0)
+	for _, kept := range []string{rolePrefix + "ours", rolePrefix + "theirs", "# added by hand", "system:nodes"} {
+		require.Contains(t, h.mapRoles(), kept)
 	}
 
-	w.apply("", "--prune").exits(0)
-	require.NotContains(t, w.mapRoles(), roles+"ours")
-	require.Contains(t, w.mapRoles(), roles+"theirs")
+	h.apply("", "--prune").wantExit(0)
+	require.NotContains(t, h.mapRoles(), rolePrefix+"ours")
+	require.Contains(t, h.mapRoles(), rolePrefix+"theirs")
 
 	const broken = "- rolearn: [unclosed\n"
-	w.setMapRoles(broken)
-	w.writesNothing(func() { w.apply(file).exits(3).says("does not parse") })
-	require.Equal(t, broken, w.mapRoles())
+	h.setMapRoles(broken)
+	h.requireNoWrites(func() { h.apply(file).wantExit(3).wantOutput("does not parse") })
+	require.Equal(t, broken, h.mapRoles())
 }
 
-func TestAccessMovesFromAwsAuthToEntries(t *testing.T) {
-	cluster := plain()
+func TestAccessMigratesFromAWSAuthToEntries(t *testing.T) {
+	cluster := basicCluster()
 	cluster.AuthenticationMode = "CONFIG_MAP"
-	w := withCluster(t, cluster)
-	w.setMapRoles(w.mapRoles() + "- {rolearn: '" + roles + "alice', username: alice}\n- {rolearn: '" + roles +
+	h := setupCluster(t, cluster)
+	h.setMapRoles(h.mapRoles() + "- {rolearn: '" + rolePrefix + "alice', username: alice}\n- {rolearn: '" + rolePrefix +
 		"bob', username: bob}\n")
-	w.writesNothing(func() {
-		w.apply("accessEntries: [{principalArn: ROLE/alice}]").exits(3).says("has no access entries")
-		w.apply("accessConfig: {authenticationMode: API}").exits(3).says(roles+"alice", roles+"bob")
+	h.requireNoWrites(func() {
+		h.apply("accessEntries: [{principalArn: ROLE/alice}]").wantExit(3).wantOutput("has no access entries")
+		h.apply("accessConfig: {authenticationMode: API}").wantExit(3).wantOutput(rolePrefix+"alice", rolePrefix+"bob")
 	})
 
 	// EKS makes the creator's entry on the way, and the file's must be laid over it.
@@ -61,33 +61,33 @@ func TestAccessMovesFromAwsAuthToEntries(t *testing.T) {
 accessEntries:
   - {principalArn: ROLE/alice, username: alice}
   - {principalArn: ROLE/bob, kubernetesGroups: [ops]}
-  - {principalArn: SELF, kubernetesGroups: [robots], ` + asAdmin + `}
+  - {principalArn: SELF, kubernetesGroups: [robots], ` + adminPolicy + `}
 `
-	w.apply(file).exits(0)
-	require.Equal(t, types.AuthenticationModeApi, w.cluster().AccessConfig.AuthenticationMode)
-	own, err := w.eks.DescribeAccessEntry(w.ctx,
-		&eks.DescribeAccessEntryInput{ClusterName: &w.name, PrincipalArn: &w.user.ARN})
+	h.apply(file).wantExit(0)
+	require.Equal(t, types.AuthenticationModeApi, h.cluster().AccessConfig.AuthenticationMode)
+	own, err := h.eks.DescribeAccessEntry(h.ctx,
+		&eks.DescribeAccessEntryInput{ClusterName: &h.name, PrincipalArn: &h.user.ARN})
 	require.NoError(t, err)
 	require.Equal(t, []string{"robots"}, own.AccessEntry.KubernetesGroups)
-	require.Len(t, w.calls("CreateAccessEntry"), 2)
+	require.Len(t, h.awsCalls("CreateAccessEntry"), 2)
 
-	w.writesNothing(func() {
-		w.apply(file).exits(0).says("Nothing to do")
-		w.apply(strings.Replace(file, "ClusterAdmin", "View", 1)).exits(3).says("would lock it out")
-		w.apply("accessConfig: {authenticationMode: API_AND_CONFIG_MAP}").exits(3).says("cannot take it back")
+	h.requireNoWrites(func() {
+		h.apply(file).wantExit(0).wantOutput("Nothing to do")
+		h.apply(strings.Replace(file, "ClusterAdmin", "View", 1)).wantExit(3).wantOutput("would lock it out")
+		h.apply("accessConfig: {authenticationMode: API_AND_CONFIG_MAP}").wantExit(3).wantOutput("cannot take it back")
 	})
 
-	w.apply("accessEntries: [{principalArn: ROLE/alice}]", "--prune").exits(0)
-	require.Equal(t, []string{"DeleteAccessEntry " + roles + "bob"}, w.writes()[len(w.writes())-1:],
+	h.apply("accessEntries: [{principalArn: ROLE/alice}]", "--prune").wantExit(0)
+	require.Equal(t, []string{"DeleteAccessEntry " + rolePrefix + "bob"}, h.awsWrites()[len(h.awsWrites())-1:],
 		"only what eksflow made is pruned")
 }
 
 // fargateOnly has eksflow's only access in the file.
-const fargateOnly = creatable + `accessConfig: {authenticationMode: API, bootstrapClusterCreatorAdminPermissions: false}
+const fargateOnly = newClusterFields + `accessConfig: {authenticationMode: API, bootstrapClusterCreatorAdminPermissions: false}
 fargateProfiles: [{name: system, podExecutionRoleArn: ROLE/fargate, selectors: [{namespace: kube-system}]}]
 `
 
-const ownEntryAndPatch = `accessEntries: [{principalArn: SELF, ` + asAdmin + `}]
+const ownEntryAndPatch = `accessEntries: [{principalArn: SELF, ` + adminPolicy + `}]
 patches:
   - name: dns-owner
     target: {apiVersion: apps/v1, kind: Deployment, namespace: kube-system, name: coredns}
@@ -96,20 +96,20 @@ patches:
 `
 
 func TestApplyNeverLocksItselfOut(t *testing.T) {
-	w := withoutCluster(t)
-	require.NoError(t, sandbox.control.SetBehavior(w.ctx, w.name, scenario.Behavior{CoreDNSEC2Annotation: new(true)}))
-	w.apply(fargateOnly).exits(3).says("would lock it out")
+	h := setupWorker(t)
+	require.NoError(t, sandbox.control.SetBehavior(h.ctx, h.name, scenario.Behavior{CoreDNSEC2Annotation: new(true)}))
+	h.apply(fargateOnly).wantExit(3).wantOutput("would lock it out")
 
 	// A run that stops before it has let itself in is finished by the next.
-	w.fault(scenario.Fault{
+	h.addFault(scenario.Fault{
 		Kind: scenario.Error, Operation: "CreateAccessEntry", Times: 1, Status: 403, Code: "AccessDeniedException",
 	})
-	w.apply(fargateOnly + ownEntryAndPatch).exits(1)
-	w.apply(fargateOnly + ownEntryAndPatch).exits(0)
+	h.apply(fargateOnly + ownEntryAndPatch).wantExit(1)
+	h.apply(fargateOnly + ownEntryAndPatch).wantExit(0)
 	require.Equal(t, "shop 2",
-		w.get("kube-system", "deployment/coredns", "{.metadata.annotations.owner} {.status.readyReplicas}"))
+		h.getField("kube-system", "deployment/coredns", "{.metadata.annotations.owner} {.status.readyReplicas}"))
 
-	w.writesNothing(func() {
-		w.apply(fargateOnly, "--prune").exits(3).says("pruning its access entry would lock it out")
+	h.requireNoWrites(func() {
+		h.apply(fargateOnly, "--prune").wantExit(3).wantOutput("pruning its access entry would lock it out")
 	})
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestDataThatGoesWithAnAddonOrANodeGroupNeedsAWaiver(t *testing.T) {
-	w := withCluster(t, plain())
+func TestDataDeletedWithAnAddonOrNodeGroupNeedsAWaiver(t *testing.T) {
+	h := setupCluster(t, basicCluster())
 	const group, addon = "nodeGroups: [{name: db, nodeRole: ROLE/node, scalingConfig: {minSize: 0, maxSize: 1, " +
 		"desiredSize: %d}}]\n", "addons: [{name: coredns}]\n"
-	w.apply(fmt.Sprintf(group, 1) + addon).exits(0)
-	node := w.kubectl("get", "nodes", "-l", "eks.amazonaws.com/nodegroup=db", "-o",
+	h.apply(fmt.Sprintf(group, 1) + addon).wantExit(0)
+	node := h.kubectl("get", "nodes", "-l", "eks.amazonaws.com/nodegroup=db", "-o",
 		"jsonpath={.items[0].metadata.name}")
 	volume := func(name, node string) string {
 		return fmt.Sprintf(
@@ -21,17 +21,17 @@ func TestDataThatGoesWithAnAddonOrANodeGroupNeedsAWaiver(t *testing.T) {
  local: {path: /mnt/disk}, claimRef: {namespace: default, name: %[1]s},
  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}}}`, name, node)
 	}
-	w.create(documents(volume("here", node), volume("elsewhere", "another-node"),
+	h.kubectlApply(yamlStream(volume("here", node), volume("elsewhere", "another-node"),
 		`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {nodeName: `+node+
 			`, containers: [{name: main, image: db}]}}`))
 	// As EKS installs an add-on's CRD.
-	w.create(strings.Replace(crd("zones", "DNS zones"), "metadata: {",
+	h.kubectlApply(strings.Replace(crd("zones", "DNS zones"), "metadata: {",
 		"metadata: {labels: {app.kubernetes.io/name: coredns}, ", 1), "--field-manager", "eks")
-	w.kubectl("wait", "--for", "condition=Established", "crd/zones.example.com")
-	w.create(`{apiVersion: example.com/v1, kind: Kzones, metadata: {name: shop}}`)
+	h.kubectl("wait", "--for", "condition=Established", "crd/zones.example.com")
+	h.kubectlApply(`{apiVersion: example.com/v1, kind: Kzones, metadata: {name: shop}}`)
 
 	waivers := func(file string) (all []string) {
-		for _, blocker := range w.apply(file, "--prune", "--dry-run", "-o", "json").exits(3).report().Plan.Blockers() {
+		for _, blocker := range h.apply(file, "--prune", "--dry-run", "-o", "json").wantExit(3).decodeRun().Plan.Blockers() {
 			all = append(all, "--waive="+blocker.Waiver)
 		}
 		return all
@@ -43,8 +43,8 @@ func TestDataThatGoesWithAnAddonOrANodeGroupNeedsAWaiver(t *testing.T) {
 
 	takenOver := fmt.Sprintf(group, 1) + "manifests: [{name: dns, forceConflicts: true, objects: [" +
 		crd("zones", "DNS zones") + "]}]"
-	w.apply(takenOver, "--prune", "--dry-run").exits(0).says("Delete add-on coredns, and leave its objects")
+	h.apply(takenOver, "--prune", "--dry-run").wantExit(0).wantOutput("Delete add-on coredns, and leave its objects")
 
-	w.apply("", append(all, "--prune")...).exits(0).says("- delete Kzones default/shop, with add-on coredns")
-	require.Subset(t, w.writes(), []string{"DeleteNodegroup db", "DeleteAddon coredns"})
+	h.apply("", append(all, "--prune")...).wantExit(0).wantOutput("- delete Kzones default/shop, with add-on coredns")
+	require.Subset(t, h.awsWrites(), []string{"DeleteNodegroup db", "DeleteAddon coredns"})
 }

@@ -16,31 +16,31 @@ func webRelease(image string) string {
 }
 
 // revisions asks the real helm CLI for the status of each revision.
-func (w *world) revisions(namespace, name string) (statuses []string) {
-	w.t.Helper()
-	for _, revision := range decoded[[]struct{ Status string }](w.helm("history", name, "-n", namespace, "-o",
-		"json").exits(0)) {
+func (h *harness) revisions(namespace, name string) (statuses []string) {
+	h.t.Helper()
+	for _, revision := range decodeStdout[[]struct{ Status string }](h.helm("history", name, "-n", namespace, "-o",
+		"json").wantExit(0)) {
 		statuses = append(statuses, revision.Status)
 	}
 	return statuses
 }
 
-func (w *world) requireDeployed(image string) {
-	w.t.Helper()
-	history := w.revisions("shop", "web")
-	require.Equal(w.t, "deployed", history[len(history)-1])
+func (h *harness) requireDeployed(image string) {
+	h.t.Helper()
+	history := h.revisions("shop", "web")
+	require.Equal(h.t, "deployed", history[len(history)-1])
 	for _, status := range history[:len(history)-1] {
-		require.Contains(w.t, []string{"superseded", "failed"}, status)
+		require.Contains(h.t, []string{"superseded", "failed"}, status)
 	}
-	require.Equal(w.t, image+" 2", w.get("shop", "deployment/web", "{..image} {.status.readyReplicas}"))
-	for _, write := range w.kubeWrites() {
-		require.False(w.t, strings.HasPrefix(write, "DELETE") && !strings.Contains(write, "sh.helm.release"),
+	require.Equal(h.t, image+" 2", h.getField("shop", "deployment/web", "{..image} {.status.readyReplicas}"))
+	for _, write := range h.kubeWrites() {
+		require.False(h.t, strings.HasPrefix(write, "DELETE") && !strings.Contains(write, "sh.helm.release"),
 			"nothing is uninstalled: %s", write)
 	}
 }
 
 func TestBrokenConnectionInAHelmOperation(t *testing.T) {
-	w := withCluster(t, plain())
+	h := setupCluster(t, basicCluster())
 	for i, broken := range []scenario.Fault{
 		{Kind: scenario.KubeLoseReply, Operation: "POST", WritesTo: "deployments"},
 		{Kind: scenario.KubeReset, Operation: "PATCH", WritesTo: "deployments"},
@@ -49,61 +49,63 @@ func TestBrokenConnectionInAHelmOperation(t *testing.T) {
 		{Kind: scenario.KubeReset, Operation: "PUT", Resource: "shop/secrets", Skip: 1},
 	} {
 		broken.Times = 1
-		fault, image := w.fault(broken), "web:"+strconv.Itoa(i)
-		w.apply(webRelease(image)).exits(0)
+		fault, image := h.addFault(broken), "web:"+strconv.Itoa(i)
+		h.apply(webRelease(image)).wantExit(0)
 		require.Equal(t, 1, fault.hits())
-		w.requireDeployed(image)
-		require.Len(t, w.revisions("shop", "web"), i+1, "a retry adds no revision")
+		h.requireDeployed(image)
+		require.Len(t, h.revisions("shop", "web"), i+1, "a retry adds no revision")
 	}
 }
 
-func TestKilledHelmOperationIsRecoveredAndAnothersIsNot(t *testing.T) {
-	w := withCluster(t, plain())
+func TestOnlyOwnInterruptedHelmOperationIsRecovered(t *testing.T) {
+	h := setupCluster(t, basicCluster())
 	for _, method := range []string{"POST", "PATCH"} {
-		write := w.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: method, WritesTo: "deployments"})
+		write := h.addFault(scenario.Fault{Kind: scenario.KubeHold, Operation: method, WritesTo: "deployments"})
 		image := "web:" + method
-		run := w.apply(webRelease(image))
-		write.awaitHits(1)
-		w.worker.stop(syscall.SIGKILL)
+		run := h.apply(webRelease(image))
+		write.waitForHits(1)
+		h.worker.stop(syscall.SIGKILL)
 		write.remove()
-		w.helm("list", "-n", "shop", "--pending").exits(0).says("pending-")
-		w.startWorker()
-		run.exits(0)
-		w.requireDeployed(image)
+		h.helm("list", "-n", "shop", "--pending").wantExit(0).wantOutput("pending-")
+		h.startWorker()
+		run.wantExit(0)
+		h.requireDeployed(image)
 	}
 
 	// The helm CLI takes its turn on the release, and dies at it.
-	theirs := w.helm("upgrade", "web", webChart(), "-n", "shop", "--set", "image=broken", "--wait")
+	theirs := h.helm("upgrade", "web", webChart(), "-n", "shop", "--set", "image=broken", "--wait")
 	eventually(t, "their upgrade to begin", func() bool {
-		require.False(t, theirs.exited(), theirs.output())
-		return strings.Contains(w.helm("list", "-n", "shop", "--pending").exits(0).output(), "pending-")
+		require.False(t, theirs.hasExited(), theirs.output())
+		return strings.Contains(h.helm("list", "-n", "shop", "--pending").wantExit(0).output(), "pending-")
 	})
 	theirs.stop(syscall.SIGKILL)
-	w.writesNothing(func() {
-		w.apply(webRelease("web:3"), "--timeout", "item=3s").exits(1).says("another Helm client", "pending-upgrade")
+	h.requireNoWrites(func() {
+		h.apply(webRelease("web:3"), "--timeout", "item=3s").wantExit(1).wantOutput("another Helm client", "pending-upgrade")
 	})
-	w.helm("rollback", "web", "-n", "shop").exits(0)
-	w.kubectl("delete", "service/web", "-n", "shop")
-	w.apply(webRelease("web:PATCH")).exits(0)
-	require.Equal(t, "web", w.get("shop", "service/web", "{.metadata.name}"))
+	h.helm("rollback", "web", "-n", "shop").wantExit(0)
+	h.kubectl("delete", "service/web", "-n", "shop")
+	h.apply(webRelease("web:PATCH")).wantExit(0)
+	require.Equal(t, "web", h.getField("shop", "service/web", "{.metadata.name}"))
 }
 
 func TestChartCRDsFollowTheirPolicyAndAreNeverDeleted(t *testing.T) {
-	w := withCluster(t, scenario.Cluster{Version: "1.34"})
+	h := setupCluster(t, scenario.Cluster{Version: "1.34"})
 	file := func(description, policy string) string {
-		chart := w.chart("operator", "crds/gears.yaml", documents(crd("gears", description)), "templates/cogs.yaml",
-			documents(crd("cogs", "templated")),
+		chart := h.writeChart("operator", "crds/gears.yaml", yamlStream(crd("gears", description)), "templates/cogs.yaml",
+			yamlStream(crd("cogs", "templated")),
 			"templates/gear.yaml", "apiVersion: example.com/v1\nkind: Kgears\nmetadata: {name: one}\n")
 		return "releases: [{name: operator, namespace: default, chart: " + chart + policy + "}]"
 	}
-	description := func() string { return w.get("default", "crd/gears.example.com", "{..openAPIV3Schema.description}") }
-	w.apply(file("old", "")).exits(0)
-	w.apply(file("new", "")).exits(0).says("WARNING crd-policy", "crds: update")
+	description := func() string {
+		return h.getField("default", "crd/gears.example.com", "{..openAPIV3Schema.description}")
+	}
+	h.apply(file("old", "")).wantExit(0)
+	h.apply(file("new", "")).wantExit(0).wantOutput("WARNING crd-policy", "crds: update")
 	require.Equal(t, "old", description())
-	w.apply(file("new", ", crds: update")).exits(0).says("openAPIV3Schema.description: ", "-> new")
+	h.apply(file("new", ", crds: update")).wantExit(0).wantOutput("openAPIV3Schema.description: ", "-> new")
 	require.Equal(t, "new", description())
 
-	w.apply("", "--prune").exits(0)
-	require.NotContains(t, w.helm("list", "--all").exits(0).output(), "operator")
-	require.Equal(t, "cogs.example.com gears.example.com", w.get("default", "crds", "{.items[*].metadata.name}"))
+	h.apply("", "--prune").wantExit(0)
+	require.NotContains(t, h.helm("list", "--all").wantExit(0).output(), "operator")
+	require.Equal(t, "cogs.example.com gears.example.com", h.getField("default", "crds", "{.items[*].metadata.name}"))
 }

@@ -23,33 +23,33 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-func TestManifestsApplyWhileSomebodyElseUpdatesTheCluster(t *testing.T) {
-	cluster := plain()
-	cluster.Behavior.Config = lasting(time.Hour)
-	w := withCluster(t, cluster)
-	_, err := w.eks.UpdateClusterConfig(w.ctx,
-		&eks.UpdateClusterConfigInput{Name: &w.name, DeletionProtection: new(true)})
+func TestManifestsApplyWhileTheClusterIsUpdating(t *testing.T) {
+	cluster := basicCluster()
+	cluster.Behavior.Config = duration(time.Hour)
+	h := setupCluster(t, cluster)
+	_, err := h.eks.UpdateClusterConfig(h.ctx,
+		&eks.UpdateClusterConfigInput{Name: &h.name, DeletionProtection: new(true)})
 	require.NoError(t, err)
-	eventually(t, "UPDATING", func() bool { return w.cluster().Status == types.ClusterStatusUpdating })
+	eventually(t, "UPDATING", func() bool { return h.cluster().Status == types.ClusterStatusUpdating })
 
-	write := w.fault(scenario.Fault{
+	write := h.addFault(scenario.Fault{
 		Kind: scenario.KubeHold, Operation: "PATCH", Resource: "configmaps/eksflow.manifest",
 	})
-	run := w.apply("manifests: [{name: app, objects: [" + deployment("app", "app", 1) + "]}]")
-	write.awaitHits(1)
-	outage := w.fault(scenario.Fault{Kind: scenario.KubeRefuse, Cluster: w.name})
+	run := h.apply("manifests: [{name: app, objects: [" + deployment("app", "app", 1) + "]}]")
+	write.waitForHits(1)
+	outage := h.addFault(scenario.Fault{Kind: scenario.KubeRefuse, Cluster: h.name})
 	write.remove()
-	run.says("retry")
+	run.wantOutput("retry")
 	outage.remove()
 
-	run.exits(0)
-	require.Equal(t, "1", w.get("default", "deployment/app", "{.status.readyReplicas}"))
-	require.Equal(t, types.ClusterStatusUpdating, w.cluster().Status)
+	run.wantExit(0)
+	require.Equal(t, "1", h.getField("default", "deployment/app", "{.status.readyReplicas}"))
+	require.Equal(t, types.ClusterStatusUpdating, h.cluster().Status)
 }
 
-func TestItemsFollowTheirDependenciesThereAndBack(t *testing.T) {
-	w := withCluster(t, plain())
-	w.create(documents(configMap("theirs", "old"), deployment("target", "app", 1)))
+func TestItemsAreAppliedAndPrunedInDependencyOrder(t *testing.T) {
+	h := setupCluster(t, basicCluster())
+	h.kubectlApply(yamlStream(configMap("theirs", "old"), deployment("target", "app", 1)))
 	const target = "target: {apiVersion: apps/v1, kind: Deployment, name: target}"
 	file := func(objects ...string) string {
 		return `manifests:
@@ -69,7 +69,7 @@ patches:
 `
 	}
 	position := func(write string) int {
-		i := slices.IndexFunc(w.kubeWrites(), func(sent string) bool { return strings.HasPrefix(sent, write) })
+		i := slices.IndexFunc(h.kubeWrites(), func(sent string) bool { return strings.HasPrefix(sent, write) })
 		require.GreaterOrEqual(t, i, 0, write)
 		return i
 	}
@@ -77,54 +77,56 @@ patches:
 		" /apis/apps/v1/namespaces/default/deployments"
 
 	// A workload that is not ready holds back what depends on it, and nothing else.
-	w.apply(file(deployment("db", "broken", 1)), "--timeout", "item=5s").exits(1).
-		says("Deployment default/db", "after 5s")
-	require.Equal(t, "1", w.get("default", "configmap/aside", "{.data.key}"))
-	require.Empty(t, w.get("default", "deployment/web", "{.metadata.name}"))
+	h.apply(file(deployment("db", "broken", 1)), "--timeout", "item=5s").wantExit(1).
+		wantOutput("Deployment default/db", "after 5s")
+	require.Equal(t, "1", h.getField("default", "configmap/aside", "{.data.key}"))
+	require.Empty(t, h.getField("default", "deployment/web", "{.metadata.name}"))
 
-	w.apply(file(deployment("db", "db", 1), configMap("extra", "1"))).exits(0).says("image: broken -> db")
+	h.apply(file(deployment("db", "db", 1), configMap("extra", "1"))).wantExit(0).wantOutput("image: broken -> db")
 	require.Less(t, position("POST"+deployments), position("PATCH"+configMaps+"top"))
-	require.Equal(t, "patched side", w.get("default", "deployment/target", "{..image}"))
+	require.Equal(t, "patched side", h.getField("default", "deployment/target", "{..image}"))
 
 	smaller := file(deployment("db", "db", 1))
-	w.apply(smaller).exits(0).says("from manifest base: ConfigMap default/extra")
-	w.writesNothing(func() { w.apply(smaller).exits(0).says("Nothing to do", "ConfigMap default/extra") })
-	w.apply(smaller, "--prune").exits(0)
-	require.Empty(t, w.get("default", "configmap/extra", "{.data.key}"))
+	h.apply(smaller).wantExit(0).wantOutput("from manifest base: ConfigMap default/extra")
+	h.requireNoWrites(func() { h.apply(smaller).wantExit(0).wantOutput("Nothing to do", "ConfigMap default/extra") })
+	h.apply(smaller, "--prune").wantExit(0)
+	require.Empty(t, h.getField("default", "configmap/extra", "{.data.key}"))
 
-	w.apply("", "--prune").exits(0).says("Kept ConfigMap default/theirs", "never deletes a CRD")
+	h.apply("", "--prune").wantExit(0).wantOutput("Kept ConfigMap default/theirs", "never deletes a CRD")
 	require.Less(t, position("DELETE"+configMaps+"top"), position("DELETE"+deployments+"/web"))
 	require.Less(t, position("DELETE"+deployments+"/web"), position("DELETE"+deployments+"/db"))
-	require.Equal(t, "target app", w.get("default", "deployments", "{.items[*].metadata.name} {..image}"))
-	require.Equal(t, "new", w.get("default", "configmap/theirs", "{.data.key}"))
-	require.Empty(t, w.kubectl("get", "configmaps", "-n", "kube-system", "-l", "eksflow.io/inventory", "-o", "name"))
+	require.Equal(t, "target app", h.getField("default", "deployments", "{.items[*].metadata.name} {..image}"))
+	require.Equal(t, "new", h.getField("default", "configmap/theirs", "{.data.key}"))
+	require.Empty(t, h.kubectl("get", "configmaps", "-n", "kube-system", "-l", "eksflow.io/inventory", "-o", "name"))
 }
 
 func TestConflictsAndImmutableFieldsNeedConsent(t *testing.T) {
-	w := withCluster(t, plain())
+	h := setupCluster(t, basicCluster())
 	file := func(options, app string) string {
 		return "manifests: [{name: app, " + options + "objects: [" + app + "]}]"
 	}
 	app := deployment("app", "app", 1)
-	w.apply(file("", app)).exits(0)
-	w.create(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: app}, spec: {replicas: 3}}`, "--field-manager",
+	h.apply(file("", app)).wantExit(0)
+	h.kubectlApply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: app}, spec: {replicas: 3}}`, "--field-manager",
 		"autoscaler", "--force-conflicts")
 
-	w.writesNothing(func() { w.apply(file("", app)).exits(3).says("autoscaler", ".spec.replicas", "forceConflicts") })
-	w.apply(file("forceConflicts: true, ", app)).exits(0)
-	require.Equal(t, "1", w.get("default", "deployment/app", "{.spec.replicas}"))
+	h.requireNoWrites(func() {
+		h.apply(file("", app)).wantExit(3).wantOutput("autoscaler", ".spec.replicas", "forceConflicts")
+	})
+	h.apply(file("forceConflicts: true, ", app)).wantExit(0)
+	require.Equal(t, "1", h.getField("default", "deployment/app", "{.spec.replicas}"))
 
 	relabelled := strings.ReplaceAll(app, "app: app", "app: other")
-	w.writesNothing(func() {
-		w.apply(file("", relabelled)).exits(3).says("spec.selector", "immutable", "recreate: true")
-		w.apply(file("", strings.Replace(app, "replicas", "replicsa", 1))).exits(3).says("replicsa")
+	h.requireNoWrites(func() {
+		h.apply(file("", relabelled)).wantExit(3).wantOutput("spec.selector", "immutable", "recreate: true")
+		h.apply(file("", strings.Replace(app, "replicas", "replicsa", 1))).wantExit(3).wantOutput("replicsa")
 	})
-	w.apply(file("recreate: true, ", relabelled)).exits(0).says("[disruptive]")
-	require.Equal(t, "other", w.get("default", "deployment/app", "{.spec.selector.matchLabels.app}"))
+	h.apply(file("recreate: true, ", relabelled)).wantExit(0).wantOutput("[disruptive]")
+	require.Equal(t, "other", h.getField("default", "deployment/app", "{.spec.selector.matchLabels.app}"))
 }
 
-// webhook serves admission reviews on loopback, once up is set. It denies objects named denied.
-func webhook(t *testing.T, up *atomic.Bool, operation, resource string) string {
+// startWebhook serves admission reviews on loopback, once up is set. It denies objects named denied.
+func startWebhook(t *testing.T, up *atomic.Bool, operation, resource string) string {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
 		var review admission.AdmissionReview
 		if !up.Load() || json.NewDecoder(in.Body).Decode(&review) != nil {
@@ -149,62 +151,62 @@ func webhook(t *testing.T, up *atomic.Bool, operation, resource string) string {
 }
 
 func TestWebhookThatIsDownIsAwaitedAndOneThatDeniesIsNot(t *testing.T) {
-	w := withCluster(t, plain())
+	h := setupCluster(t, basicCluster())
 	var up atomic.Bool
 	file := func(name string) string {
-		return "manifests:\n  - {name: policy, objects: [" + webhook(t, &up, "CREATE", "configmaps") + "]}\n" +
+		return "manifests:\n  - {name: policy, objects: [" + startWebhook(t, &up, "CREATE", "configmaps") + "]}\n" +
 			"  - {name: pause, dependsOn: [policy], objects: [" + deployment("pause", name, 1) + "]}\n" +
 			"  - {name: app, dependsOn: [pause], objects: [" + configMap(name, "1") + "]}"
 	}
-	run := w.apply(file("allowed")).says(`failed calling webhook "policy.example.com"`)
+	run := h.apply(file("allowed")).wantOutput(`failed calling webhook "policy.example.com"`)
 	up.Store(true)
-	run.exits(0)
-	require.Equal(t, "1", w.get("default", "configmap/allowed", "{.data.key}"))
+	run.wantExit(0)
+	require.Equal(t, "1", h.getField("default", "configmap/allowed", "{.data.key}"))
 
-	require.NotContains(t, w.apply(file("denied")).exits(1).says("against policy").output(), "retry")
+	require.NotContains(t, h.apply(file("denied")).wantExit(1).wantOutput("against policy").output(), "retry")
 }
 
-// noise does not compress.
-func noise(seed uint64, size int) string {
+// randomText does not compress.
+func randomText(seed uint64, size int) string {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(data)
 	return base64.StdEncoding.EncodeToString(data)
 }
 
 func TestLargeBundleIsAppliedAndATooLargeOneIsRefused(t *testing.T) {
-	w := withCluster(t, scenario.Cluster{Version: "1.34"})
+	h := setupCluster(t, scenario.Cluster{Version: "1.34"})
 	objects := []string{crd("giants", strings.Repeat("a long description ", 16_000))}
 	for i := range 48 {
-		objects = append(objects, configMap(fmt.Sprint("part-", i), strings.Repeat(noise(uint64(i), 3_000), 25)))
+		objects = append(objects, configMap(fmt.Sprint("part-", i), strings.Repeat(randomText(uint64(i), 3_000), 25)))
 	}
-	bundle := documents(objects...)
+	bundle := yamlStream(objects...)
 	require.Greater(t, len(bundle), 5_000_000)
 	const file = "manifests: [{name: bundle, path: bundle.yaml}]"
 
-	w.file("bundle.yaml", strings.Repeat(bundle, 10))
-	w.apply(file).exits(2).says("limit of 20 MiB", "split it")
-	w.file("bundle.yaml", documents(configMap("a", noise(1, 750_000)), configMap("b", noise(2, 750_000))))
-	w.apply(file).exits(2).says("the limit is 1900 kB", "download the largest")
+	h.writeFile("bundle.yaml", strings.Repeat(bundle, 10))
+	h.apply(file).wantExit(2).wantOutput("limit of 20 MiB", "split it")
+	h.writeFile("bundle.yaml", yamlStream(configMap("a", randomText(1, 750_000)), configMap("b", randomText(2, 750_000))))
+	h.apply(file).wantExit(2).wantOutput("the limit is 1900 kB", "download the largest")
 
-	w.file("bundle.yaml", bundle)
-	w.apply(file).exits(0)
-	require.Greater(t, len(w.get("default", "crd/giants.example.com", "{..openAPIV3Schema.description}")), 256<<10)
-	require.Equal(t, 48, strings.Count(w.kubectl("get", "configmaps", "-o", "name"), "part-"))
+	h.writeFile("bundle.yaml", bundle)
+	h.apply(file).wantExit(0)
+	require.Greater(t, len(h.getField("default", "crd/giants.example.com", "{..openAPIV3Schema.description}")), 256<<10)
+	require.Equal(t, 48, strings.Count(h.kubectl("get", "configmaps", "-o", "name"), "part-"))
 }
 
 func TestTwoHundredItemsAtTheInlineLimit(t *testing.T) {
-	w := withCluster(t, scenario.Cluster{Version: "1.34"})
+	h := setupCluster(t, scenario.Cluster{Version: "1.34"})
 	file := func(size int) string {
 		lines := []string{"manifests:"}
 		for i := range 200 {
 			name := fmt.Sprint("item-", i)
-			w.file(name+".yaml", documents(configMap(name, noise(uint64(i), size))))
+			h.writeFile(name+".yaml", yamlStream(configMap(name, randomText(uint64(i), size))))
 			lines = append(lines, fmt.Sprintf("  - {name: %[1]s, path: %[1]s.yaml}", name))
 		}
 		return strings.Join(lines, "\n")
 	}
-	w.apply(file(7_100)).exits(2).says("the limit is 1900 kB")
+	h.apply(file(7_100)).wantExit(2).wantOutput("the limit is 1900 kB")
 	// Each pass over the items gets its own patience.
-	w.apply(file(6_700)).says("Lock the cluster", "to see that nothing is left").exits(0)
-	require.Equal(t, 200, strings.Count(w.kubectl("get", "configmaps", "-o", "name"), "item-"))
+	h.apply(file(6_700)).wantOutput("Lock the cluster", "to see that nothing is left").wantExit(0)
+	require.Equal(t, 200, strings.Count(h.kubectl("get", "configmaps", "-o", "name"), "item-"))
 }

@@ -13,19 +13,19 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// productClient is a new one of the product's own clients, through the back door.
-func (w *world) productClient() *kube.Client {
-	config, err := clientcmd.BuildConfigFromFlags("", w.backDoor())
-	require.NoError(w.t, err)
+// newKubeClient is a new one of the product's own clients, through the back door.
+func (h *harness) newKubeClient() *kube.Client {
+	config, err := clientcmd.BuildConfigFromFlags("", h.adminKubeconfig())
+	require.NoError(h.t, err)
 	token := func(context.Context) (string, error) { return config.BearerToken, nil }
-	client, err := kube.Connect(w.ctx, kube.Endpoint{URL: config.Host, CA: config.CAData, Token: token})
-	require.NoError(w.t, err)
-	w.t.Cleanup(client.Close)
+	client, err := kube.Connect(h.ctx, kube.Endpoint{URL: config.Host, CA: config.CAData, Token: token})
+	require.NoError(h.t, err)
+	h.t.Cleanup(client.Close)
 	return client
 }
 
 // deletionsOf takes objects as "API-VERSION KIND [NAMESPACE/]NAME".
-func (w *world) deletionsOf(client *kube.Client, objects ...string) []api.Deletion {
+func (h *harness) deletionsOf(client *kube.Client, objects ...string) []api.Deletion {
 	var roots []*kube.Object
 	for _, object := range objects {
 		words := strings.Fields(object)
@@ -33,25 +33,25 @@ func (w *world) deletionsOf(client *kube.Client, objects ...string) []api.Deleti
 		if namespace, name, namespaced := strings.Cut(ref.Name, "/"); namespaced {
 			ref.Namespace, ref.Name = namespace, name
 		}
-		live, err := client.Get(w.ctx, ref)
-		require.NoError(w.t, err)
-		require.NotNil(w.t, live, object)
+		live, err := client.Get(h.ctx, ref)
+		require.NoError(h.t, err)
+		require.NotNil(h.t, live, object)
 		roots = append(roots, live)
 	}
-	deletions, err := client.DeletionsOfAll(w.ctx, roots)
-	require.NoError(w.t, err)
+	deletions, err := client.DeletionsOfAll(h.ctx, roots)
+	require.NoError(h.t, err)
 	return deletions
 }
 
-// namesOf marks data with an exclamation mark.
-func namesOf(deletions []api.Deletion) (names []string) {
+// deletionNames marks data with an exclamation mark.
+func deletionNames(deletions []api.Deletion) (names []string) {
 	for _, d := range deletions {
 		names = append(names, d.Kind+" "+d.Name+strings.Repeat("!", min(len(d.Data), 1)))
 	}
 	return names
 }
 
-func definitionOf(group, plural, kind, scope string) string {
+func crdOf(group, plural, kind, scope string) string {
 	definition := strings.NewReplacer("example.com", group, "K"+plural, kind, "Namespaced", scope).
 		Replace(crd(plural, "d"))
 	return withMetadata(definition, "annotations: {api-approved.kubernetes.io: unapproved}")
@@ -61,28 +61,28 @@ func boundClaim(name string) string {
 	return strings.Replace(plainClaim(name), "spec: {", "spec: {volumeName: "+name+", ", 1)
 }
 
-func (w *world) volumeBoundTo(claim, policy string) string {
+func (h *harness) volumeBoundTo(claim, policy string) string {
 	return fmt.Sprintf(
 		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {capacity: {storage: 1Gi},`+
 			` accessModes: [ReadWriteOnce], persistentVolumeReclaimPolicy: %s, csi: {driver: example.com, `+
 			`volumeHandle: %[1]s},`+
-			` claimRef: {namespace: cascade, name: %[1]s, uid: %[3]s}}}`, claim, policy, w.uid("cascade", "pvc/"+claim))
+			` claimRef: {namespace: cascade, name: %[1]s, uid: %[3]s}}}`, claim, policy, h.uid("cascade", "pvc/"+claim))
 }
 
-func cascadeIsFollowed(w *world) {
+func testCascadingDeletes(h *harness) {
 	const snapshots, crossplane = "snapshot.storage.k8s.io", "apiextensions.crossplane.io"
-	w.create(documents(namespaceNamed("cascade"), namespaceNamed("vacant"),
-		definitionOf("example.com", "repositories", "Repository", "Namespaced"),
-		definitionOf(snapshots, "volumesnapshots", "VolumeSnapshot", "Namespaced"),
-		definitionOf(snapshots, "volumesnapshotcontents", "VolumeSnapshotContent", "Cluster"),
-		definitionOf(crossplane, "compositeresourcedefinitions", "CompositeResourceDefinition", "Cluster")))
-	stale := w.productClient()
-	require.Equal(w.t, []string{"Namespace vacant"}, namesOf(w.deletionsOf(stale, "v1 Namespace vacant")))
-	w.create(documents(definitionOf("example.com", "xdatabases", "XDatabase", "Cluster"),
-		definitionOf("example.com", "policies", "Policy", "Cluster")))
-	w.kubectl("wait", "--for", "condition=Established", "crd", "--all")
+	h.kubectlApply(yamlStream(namespaceNamed("cascade"), namespaceNamed("vacant"),
+		crdOf("example.com", "repositories", "Repository", "Namespaced"),
+		crdOf(snapshots, "volumesnapshots", "VolumeSnapshot", "Namespaced"),
+		crdOf(snapshots, "volumesnapshotcontents", "VolumeSnapshotContent", "Cluster"),
+		crdOf(crossplane, "compositeresourcedefinitions", "CompositeResourceDefinition", "Cluster")))
+	stale := h.newKubeClient()
+	require.Equal(h.t, []string{"Namespace vacant"}, deletionNames(h.deletionsOf(stale, "v1 Namespace vacant")))
+	h.kubectlApply(yamlStream(crdOf("example.com", "xdatabases", "XDatabase", "Cluster"),
+		crdOf("example.com", "policies", "Policy", "Cluster")))
+	h.kubectl("wait", "--for", "condition=Established", "crd", "--all")
 
-	w.create(documents(
+	h.kubectlApply(yamlStream(
 		boundClaim("deleted"), boundClaim("retained"), configMap("left", "1"), configMap("right", "1"),
 		deployment("app", "app", 1),
 		statefulSetWith("going", 1, "whenDeleted: Delete"), statefulSetWith("keeping", 1, ""),
@@ -102,16 +102,16 @@ func cascadeIsFollowed(w *world) {
 		for _, name := range names {
 			owners = append(owners,
 				fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, name: %s, uid: %s}", name,
-					w.uid("cascade", "configmap/"+name)))
+					h.uid("cascade", "configmap/"+name)))
 		}
 		return "ownerReferences: [" + strings.Join(owners, ", ") + "]"
 	}
-	w.create(documents(withMetadata(plainClaim("of-left"), ownedBy("left")),
+	h.kubectlApply(yamlStream(withMetadata(plainClaim("of-left"), ownedBy("left")),
 		withMetadata(configMap("of-both", "1"), ownedBy("left", "right")),
-		w.volumeBoundTo("deleted", "Delete"), w.volumeBoundTo("retained", "Retain")), "-n", "cascade")
-	w.kubectl("wait", "-n", "cascade", "--for", "create", "pvc/data-going-0", "pvc/data-keeping-0")
+		h.volumeBoundTo("deleted", "Delete"), h.volumeBoundTo("retained", "Retain")), "-n", "cascade")
+	h.kubectl("wait", "-n", "cascade", "--for", "create", "pvc/data-going-0", "pvc/data-keeping-0")
 
-	client := w.productClient()
+	client := h.newKubeClient()
 	for roots, want := range map[string]string{
 		"v1 Namespace vacant":                       "Namespace vacant",
 		"apps/v1 Deployment cascade/app":            "Deployment app",
@@ -130,47 +130,47 @@ func cascadeIsFollowed(w *world) {
 			"xdatabases.example.com!, " +
 			"XDatabase orders",
 	} {
-		require.Equal(w.t, want, strings.Join(namesOf(w.deletionsOf(client, strings.Split(roots, ", ")...)), ", "))
+		require.Equal(h.t, want, strings.Join(deletionNames(h.deletionsOf(client, strings.Split(roots, ", ")...)), ", "))
 	}
-	contents := w.deletionsOf(client, "v1 Namespace cascade")
-	require.ElementsMatch(w.t,
+	contents := h.deletionsOf(client, "v1 Namespace cascade")
+	require.ElementsMatch(h.t,
 		strings.Split("Namespace cascade!, ConfigMap left, ConfigMap right, ConfigMap of-both, Deployment app, "+
 			"StatefulSet going, StatefulSet keeping, Repository code!, VolumeSnapshot nightly!, "+
 			"VolumeSnapshotContent nightly!, "+
 			"PersistentVolumeClaim of-left!, PersistentVolumeClaim data-going-0!, "+
 			"PersistentVolumeClaim data-keeping-0!, "+
 			"PersistentVolumeClaim deleted!, PersistentVolume deleted!, PersistentVolumeClaim retained!", ", "),
-		namesOf(contents))
+		deletionNames(contents))
 	for _, d := range contents[1:] {
-		require.Equal(w.t, "Namespace cascade", d.Via)
+		require.Equal(h.t, "Namespace cascade", d.Via)
 	}
 
 	// A kind that discovery lacks is found by its CRD, whatever its plural.
 	var policies []string
 	visit := func(object *kube.Object) { policies = append(policies, object.GetName()) }
-	require.NoError(w.t, stale.EachOfKind(w.ctx, schema.GroupKind{Group: "example.com", Kind: "Policy"}, visit))
-	require.NoError(w.t, stale.EachOfKind(w.ctx, schema.GroupKind{Group: "example.com", Kind: "Absent"}, visit))
-	require.Equal(w.t, []string{"strict"}, policies)
+	require.NoError(h.t, stale.EachOfKind(h.ctx, schema.GroupKind{Group: "example.com", Kind: "Policy"}, visit))
+	require.NoError(h.t, stale.EachOfKind(h.ctx, schema.GroupKind{Group: "example.com", Kind: "Absent"}, visit))
+	require.Equal(h.t, []string{"strict"}, policies)
 }
 
-// unlistedKindsCount leaves the cluster with APIs that are down, so it is the last case.
-func unlistedKindsCount(w *world) {
+// testUnlistableKinds leaves the cluster with APIs that are down, so it is the last case.
+func testUnlistableKinds(h *harness) {
 	serveNothing := func(group string) {
-		w.create(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%[1]s}, `+
+		h.kubectlApply(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%[1]s}, `+
 			`spec: {group: %[1]s,`+
 			` version: v1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: default, `+
 			`name: absent}}}`, group))
-		eventually(w.t, group+" to be down", func() bool {
-			_, _, err := w.kube().Discovery().ServerGroupsAndResources()
+		eventually(h.t, group+" to be down", func() bool {
+			_, _, err := h.adminClient().Discovery().ServerGroupsAndResources()
 			return err != nil && strings.Contains(err.Error(), group)
 		})
 	}
-	w.create(documents(namespaceNamed("unknown"), configMap("plain", "1")))
+	h.kubectlApply(yamlStream(namespaceNamed("unknown"), configMap("plain", "1")))
 	serveNothing("external.metrics.k8s.io")
-	require.Equal(w.t, []string{"Namespace unknown"}, namesOf(w.deletionsOf(w.productClient(), "v1 Namespace unknown")))
+	require.Equal(h.t, []string{"Namespace unknown"}, deletionNames(h.deletionsOf(h.newKubeClient(), "v1 Namespace unknown")))
 
 	serveNothing("records.example.com")
-	deletions := w.deletionsOf(w.productClient(), "v1 Namespace unknown", "v1 ConfigMap default/plain")
-	require.Equal(w.t, []string{"Namespace unknown!", "ConfigMap plain"}, namesOf(deletions))
-	require.Contains(w.t, deletions[0].Data, "API group records.example.com could not be listed")
+	deletions := h.deletionsOf(h.newKubeClient(), "v1 Namespace unknown", "v1 ConfigMap default/plain")
+	require.Equal(h.t, []string{"Namespace unknown!", "ConfigMap plain"}, deletionNames(deletions))
+	require.Contains(h.t, deletions[0].Data, "API group records.example.com could not be listed")
 }

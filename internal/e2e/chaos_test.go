@@ -30,19 +30,19 @@ var (
 	chaosOnly  = flag.String("chaos-only", "", "the one life to run, such as seed-7 or kills-3")
 )
 
-// outcome is the record of one run that passed.
-type outcome struct {
-	Points         []point
+// phaseResult is the record of one run that passed.
+type phaseResult struct {
+	Points         []writePoint
 	Effects, State []string
-	// Met counts the trouble that the run met, by kind.
-	Met map[string]int
+	// FaultCounts counts the trouble that the run met, by kind.
+	FaultCounts map[string]int
 }
 
 // campaign keeps the outcomes of each life that has passed.
 type campaign struct {
-	dir   string
-	mu    sync.Mutex
-	lives map[string][]outcome
+	dir     string
+	mu      sync.Mutex
+	results map[string][]phaseResult
 }
 
 // TestChaos takes a cluster through its life undisturbed, and then holds disturbed lives to that one.
@@ -57,76 +57,76 @@ func TestChaos(t *testing.T) {
 		defer close(done)
 		t.Run("slice", func(t *testing.T) {
 			c := openCampaign(t)
-			clean := c.clean(t)
-			_, troubles := disturbedLives(clean)
-			c.live(t, sliceOfChaos, clean, troubles[sliceOfChaos])
+			baseline := c.runBaseline(t)
+			_, disruptions := planDisruptions(baseline)
+			c.runLifecycle(t, defaultChaosSeed, baseline, disruptions[defaultChaosSeed])
 		})
 	}()
 	t.Parallel()
 	<-done
 }
 
-const sliceOfChaos = "seed-20"
+const defaultChaosSeed = "seed-20"
 
-func (c *campaign) clean(t *testing.T) []outcome {
-	if !c.resumed(t, "clean") {
-		t.Run("clean", func(t *testing.T) { c.live(t, "clean", nil, make([][]trouble, len(life))) })
+func (c *campaign) runBaseline(t *testing.T) []phaseResult {
+	if !c.loadResult(t, "clean") {
+		t.Run("clean", func(t *testing.T) { c.runLifecycle(t, "clean", nil, make([][]disruption, len(lifecycle))) })
 	}
-	require.NotNil(t, c.lives["clean"])
-	return c.lives["clean"]
+	require.NotNil(t, c.results["clean"])
+	return c.results["clean"]
 }
 
 func (c *campaign) run(t *testing.T) {
-	clean := c.clean(t)
+	baseline := c.runBaseline(t)
 	if *chaosOnly == "clean" {
 		return
 	}
-	names, troubles := disturbedLives(clean)
+	names, disruptions := planDisruptions(baseline)
 	if *chaosOnly != "" {
 		names = []string{*chaosOnly}
-		require.Contains(t, troubles, *chaosOnly, "there is no such life; give SEEDS if the seed is above 20")
+		require.Contains(t, disruptions, *chaosOnly, "there is no such life; give SEEDS if the seed is above 20")
 	}
-	t.Cleanup(func() { c.report(t, names) })
+	t.Cleanup(func() { c.printTable(t, names) })
 	for _, name := range names {
-		if *chaosOnly != "" || !c.resumed(t, name) {
+		if *chaosOnly != "" || !c.loadResult(t, name) {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				c.live(t, name, clean, troubles[name])
+				c.runLifecycle(t, name, baseline, disruptions[name])
 			})
 		}
 	}
 }
 
-// disturbedLives gives each life's trouble, run by run.
-func disturbedLives(clean []outcome) (names []string, troubles map[string][][]trouble) {
-	troubles = map[string][][]trouble{}
-	add := func(name string, run []trouble) {
-		if troubles[name] == nil {
+// planDisruptions gives each life's trouble, run by run.
+func planDisruptions(baseline []phaseResult) (names []string, disruptions map[string][][]disruption) {
+	disruptions = map[string][][]disruption{}
+	add := func(name string, run []disruption) {
+		if disruptions[name] == nil {
 			names = append(names, name)
 		}
-		troubles[name] = append(troubles[name], run)
+		disruptions[name] = append(disruptions[name], run)
 	}
-	lives := 0
-	for _, run := range clean {
-		lives = max(lives, livesToKill(run.Points))
+	lifecycles := 0
+	for _, run := range baseline {
+		lifecycles = max(lifecycles, lifecyclesForKills(run.Points))
 	}
-	for i, run := range clean {
-		for n, kills := range killsOf(run.Points, lives) {
+	for i, run := range baseline {
+		for n, kills := range distributeKills(run.Points, lifecycles) {
 			add(fmt.Sprint("kills-", n+1), kills)
 		}
 		for seed := range uint64(*chaosSeeds) {
-			add(fmt.Sprint("seed-", seed+1), mixOf(rand.New(rand.NewPCG(seed+1, uint64(i))), run.Points))
+			add(fmt.Sprint("seed-", seed+1), randomDisruptions(rand.New(rand.NewPCG(seed+1, uint64(i))), run.Points))
 		}
 	}
-	return names, troubles
+	return names, disruptions
 }
 
 // openCampaign has a folder for each build, since a result says nothing of another.
 func openCampaign(t *testing.T) *campaign {
-	c := &campaign{dir: t.TempDir(), lives: map[string][]outcome{}}
+	c := &campaign{dir: t.TempDir(), results: map[string][]phaseResult{}}
 	if *chaosDir != "" {
 		hash := sha256.New()
-		for _, path := range []string{program("eksflow-worker"), program("eksflow-sandbox"), os.Args[0]} {
+		for _, path := range []string{programPath("eksflow-worker"), programPath("eksflow-sandbox"), os.Args[0]} {
 			data, err := os.ReadFile(path)
 			require.NoError(t, err)
 			hash.Write(data)
@@ -137,45 +137,45 @@ func openCampaign(t *testing.T) *campaign {
 	return c
 }
 
-// resumed is true of a life that passed in an earlier go.
-func (c *campaign) resumed(t *testing.T, name string) bool {
+// loadResult is true of a life that passed in an earlier go.
+func (c *campaign) loadResult(t *testing.T, name string) bool {
 	data, err := os.ReadFile(filepath.Join(c.dir, name+".json"))
-	var outcomes []outcome
+	var outcomes []phaseResult
 	if errors.Is(err, fs.ErrNotExist) || json.Unmarshal(data, &outcomes) != nil {
 		return false // It has not passed yet, or was stopped as it wrote.
 	}
 	t.Log(name, "has passed already")
-	c.lives[name] = outcomes
+	c.results[name] = outcomes
 	return true
 }
 
-func (c *campaign) live(t *testing.T, name string, clean []outcome, troubles [][]trouble) {
-	r := &rig{world: newWorld(t)}
-	r.startTemporal = r.ownTemporal()
+func (c *campaign) runLifecycle(t *testing.T, name string, baseline []phaseResult, disruptions [][]disruption) {
+	r := &chaosHarness{harness: newHarness(t)}
+	r.startTemporal = r.privateTemporal()
 	r.server = r.startTemporal()
-	require.NoError(t, sandbox.control.SetBehavior(r.ctx, r.name, forgetful(scenario.Cluster{}).Behavior))
+	require.NoError(t, sandbox.control.SetBehavior(r.ctx, r.name, withoutTokenReplay(scenario.Cluster{}).Behavior))
 	r.addWorker()
-	var outcomes []outcome
-	for i, run := range life {
+	var outcomes []phaseResult
+	for i, run := range lifecycle {
 		t.Logf("%s: %s; to replay: make chaos ONLY=%s", r.name, run.name, name)
 		if run.prepare != nil {
-			run.prepare(r.world)
+			run.prepare(r.harness)
 		}
 		began := time.Now()
-		got := outcome{Met: r.endure(run, troubles[i])}
-		seen := r.evidenceSince(began)
+		got := phaseResult{FaultCounts: r.runDisrupted(run, disruptions[i])}
+		seen := r.journalSince(began)
 		for _, chain := range run.orders {
-			seen.checkOrder(r.world, chain)
+			seen.checkOrder(r.harness, chain)
 		}
 		got.Effects = seen.effects
-		if clean == nil {
-			got.Points = slices.SortedFunc(slices.Values(seen.points), func(a, b point) int {
+		if baseline == nil {
+			got.Points = slices.SortedFunc(slices.Values(seen.points), func(a, b writePoint) int {
 				return strings.Compare(a.String(), b.String())
 			})
-			got.State = r.settledState(nil)
+			got.State = r.stableSnapshot(nil)
 		} else {
-			assert.Equal(t, clean[i].Effects, got.Effects)
-			assert.Equal(t, clean[i].State, r.settledState(clean[i].State))
+			assert.Equal(t, baseline[i].Effects, got.Effects)
+			assert.Equal(t, baseline[i].State, r.stableSnapshot(baseline[i].State))
 		}
 		outcomes = append(outcomes, got)
 	}
@@ -183,17 +183,17 @@ func (c *campaign) live(t *testing.T, name string, clean []outcome, troubles [][
 		return
 	}
 	require.NoError(t,
-		os.WriteFile(filepath.Join(c.dir, name+".json"), must(json.MarshalIndent(outcomes, "", " "))(r.world), 0o600))
+		os.WriteFile(filepath.Join(c.dir, name+".json"), must(json.MarshalIndent(outcomes, "", " "))(r.harness), 0o600))
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.lives[name] = outcomes
+	c.results[name] = outcomes
 }
 
-// settledState gives evicted pods time to run again. With nothing to expect, it waits for a state that lasts.
-func (w *world) settledState(want []string) []string {
-	state := w.state()
+// stableSnapshot gives evicted pods time to run again. With nothing to expect, it waits for a state that lasts.
+func (h *harness) stableSnapshot(want []string) []string {
+	state := h.snapshot()
 	for last, deadline := want,
-		time.Now().Add(30*time.Second); !slices.Equal(state, last) && time.Now().Before(deadline); state = w.state() {
+		time.Now().Add(30*time.Second); !slices.Equal(state, last) && time.Now().Before(deadline); state = h.snapshot() {
 		if want == nil {
 			last = state
 		}
@@ -202,58 +202,58 @@ func (w *world) settledState(want []string) []string {
 	return state
 }
 
-// endure starts a run once, and returns when it has succeeded.
-func (r *rig) endure(run lifeRun, troubles []trouble) (met map[string]int) {
+// runDisrupted starts a run once, and returns when it has succeeded.
+func (r *chaosHarness) runDisrupted(phase lifecyclePhase, disruptions []disruption) (counts map[string]int) {
 	ctx, cancel := context.WithTimeout(r.ctx, 15*time.Minute)
 	defer cancel()
-	met = map[string]int{}
-	faults := make([]fault, len(troubles))
-	sprung := make(chan int, len(troubles))
-	happened := make([]bool, len(troubles))
-	for i, trouble := range troubles {
-		trouble.fault.UserAgent = strings.ReplaceAll(trouble.fault.UserAgent, anyCluster, r.name)
-		if faults[i] = r.fault(trouble.fault); trouble.then != nil {
+	counts = map[string]int{}
+	faults := make([]injectedFault, len(disruptions))
+	triggered := make(chan int, len(disruptions))
+	happened := make([]bool, len(disruptions))
+	for i, d := range disruptions {
+		d.fault.UserAgent = strings.ReplaceAll(d.fault.UserAgent, anyCluster, r.name)
+		if faults[i] = r.addFault(d.fault); d.onHit != nil {
 			go func() {
 				if sandbox.control.WaitForHold(ctx, faults[i].id) == nil {
-					sprung <- i
+					triggered <- i
 				}
 			}()
 		}
 	}
 	// By default, trouble in a run's first 15 s is taken for a mistake in the request.
-	for r.run = run.start(r.world, "--timeout", "connect=5m"); !r.run.exited() && ctx.Err() == nil; {
+	for r.run = phase.start(r.harness, "--timeout", "connect=5m"); !r.run.hasExited() && ctx.Err() == nil; {
 		select {
-		case i := <-sprung:
-			r.t.Logf("%s %s: %+v", time.Now().Format(time.TimeOnly), troubles[i].kind, troubles[i].fault)
-			if happened[i] = troubles[i].then(r, faults[i]); happened[i] {
-				met[troubles[i].kind]++
+		case i := <-triggered:
+			r.t.Logf("%s %s: %+v", time.Now().Format(time.TimeOnly), disruptions[i].kind, disruptions[i].fault)
+			if happened[i] = disruptions[i].onHit(r, faults[i]); happened[i] {
+				counts[disruptions[i].kind]++
 			}
 		case <-r.run.done:
 		case <-ctx.Done():
 		}
 	}
-	r.run.exits(0)
+	r.run.wantExit(0)
 	// A graceful stop waits for activities, so whatever a woken worker would send has been sent.
 	for _, worker := range r.workers[:len(r.workers)-1] {
 		worker.stop(syscall.SIGTERM)
 	}
 	r.workers = r.workers[len(r.workers)-1:]
-	for i, trouble := range troubles {
+	for i, d := range disruptions {
 		faults[i].remove()
-		require.True(r.t, !trouble.required || happened[i], "the run never came to %+v", trouble.fault)
-		if trouble.then == nil {
-			met[trouble.kind] += faults[i].hits()
+		require.True(r.t, !d.required || happened[i], "the run never came to %+v", d.fault)
+		if d.onHit == nil {
+			counts[d.kind] += faults[i].hits()
 		}
 	}
-	return met
+	return counts
 }
 
-func (c *campaign) report(t *testing.T, names []string) {
+func (c *campaign) printTable(t *testing.T, names []string) {
 	var table strings.Builder
 	row := func(title string, count func(run int) int) {
 		total := 0
 		fmt.Fprint(&table, "| ", title)
-		for run := range life {
+		for run := range lifecycle {
 			total += count(run)
 			fmt.Fprint(&table, " | ", count(run))
 		}
@@ -262,7 +262,7 @@ func (c *campaign) report(t *testing.T, names []string) {
 	sum := func(prefix string, count func(name string, run int) int) func(int) int {
 		return func(run int) (n int) {
 			for _, name := range names {
-				if strings.HasPrefix(name, prefix) && c.lives[name] != nil {
+				if strings.HasPrefix(name, prefix) && c.results[name] != nil {
 					n += count(name, run)
 				}
 			}
@@ -270,25 +270,25 @@ func (c *campaign) report(t *testing.T, names []string) {
 		}
 	}
 	met := func(kind string) func(string, int) int {
-		return func(name string, run int) int { return c.lives[name][run].Met[kind] }
+		return func(name string, run int) int { return c.results[name][run].FaultCounts[kind] }
 	}
 	table.WriteString("|")
-	for _, run := range life {
+	for _, run := range lifecycle {
 		table.WriteString(" | " + run.name)
 	}
-	table.WriteString(" | all |\n" + strings.Repeat("|---", len(life)+2) + "|\n")
-	row("Kinds of write in the clean run", func(run int) int { return len(c.lives["clean"][run].Points) })
+	table.WriteString(" | all |\n" + strings.Repeat("|---", len(lifecycle)+2) + "|\n")
+	row("Kinds of write in the clean run", func(run int) int { return len(c.results["clean"][run].Points) })
 	row(killBefore, sum("kills-", met(killBefore)))
 	row(killAfter, sum("kills-", met(killAfter)))
 	row("Runs with those kills that passed", sum("kills-", func(name string, run int) int {
-		return min(len(c.lives[name][run].Met), 1)
+		return min(len(c.results[name][run].FaultCounts), 1)
 	}))
 	row("Seeded runs that passed", sum("seed-", func(string, int) int { return 1 }))
-	for _, kind := range troubleKinds[1:] {
+	for _, kind := range disruptionKinds[1:] {
 		row("&emsp;"+kind, sum("seed-", met(kind)))
 	}
 	fmt.Fprintf(&table, "\nLives that did not pass: %v\n",
-		slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.lives[name] != nil }))
+		slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.results[name] != nil }))
 	fmt.Printf("\n%sEach life's record is in %s; clean.json lists the writes.\n", table.String(), c.dir)
 	require.NoError(t, os.WriteFile(filepath.Join(c.dir, "table.md"), []byte(table.String()), 0o600))
 }

@@ -35,25 +35,25 @@ func unusedPort(t *testing.T) string {
 }
 
 // shell runs commands in the test's folder, with our builds and the pinned tools first on PATH.
-func (w *world) shell(commands string) *process {
-	w.t.Helper()
-	p := &process{t: w.t, cmd: exec.Command("sh", "-ec", commands), done: make(chan struct{})}
-	for key, value := range w.with(map[string]string{
-		"PATH": filepath.Dir(program("eksflow")) + ":" + w.env["PATH"],
+func (h *harness) shell(commands string) *process {
+	h.t.Helper()
+	p := &process{t: h.t, cmd: exec.Command("sh", "-ec", commands), done: make(chan struct{})}
+	for key, value := range h.withEnv(map[string]string{
+		"PATH": filepath.Dir(programPath("eksflow")) + ":" + h.env["PATH"],
 	}).env {
 		if value != "" {
 			p.cmd.Env = append(p.cmd.Env, key+"="+value)
 		}
 	}
-	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = w.dir, &p.stdout, &p.stderr,
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = h.dir, &p.stdout, &p.stderr,
 		&syscall.SysProcAttr{Setpgid: true}
-	require.NoError(w.t, p.cmd.Start())
+	require.NoError(h.t, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // Tests read the exit code.
 		close(p.done)
 	}()
-	w.t.Cleanup(func() {
-		if !p.exited() {
+	h.t.Cleanup(func() {
+		if !p.hasExited() {
 			killJob(p)
 		}
 	})
@@ -66,15 +66,15 @@ func killJob(p *process) {
 	<-p.done
 }
 
-// inGroup is the world of a new user, whose only rights in the cluster are a group's.
-func (w *world) inGroup(group string) *world {
-	w.t.Helper()
-	user, err := sandbox.control.AddUser(w.ctx, w.name+"-"+group)
-	require.NoError(w.t, err)
-	_, err = w.eks.CreateAccessEntry(w.ctx,
-		&eks.CreateAccessEntryInput{ClusterName: &w.name, PrincipalArn: &user.ARN, KubernetesGroups: []string{group}})
-	require.NoError(w.t, err)
-	member := w.with(map[string]string{
+// asGroupMember is the world of a new user, whose only rights in the cluster are a group's.
+func (h *harness) asGroupMember(group string) *harness {
+	h.t.Helper()
+	user, err := sandbox.control.AddUser(h.ctx, h.name+"-"+group)
+	require.NoError(h.t, err)
+	_, err = h.eks.CreateAccessEntry(h.ctx,
+		&eks.CreateAccessEntryInput{ClusterName: &h.name, PrincipalArn: &user.ARN, KubernetesGroups: []string{group}})
+	require.NoError(h.t, err)
+	member := h.withEnv(map[string]string{
 		"AWS_ACCESS_KEY_ID": user.AccessKeyID, "AWS_SECRET_ACCESS_KEY": user.SecretAccessKey,
 	})
 	member.user = user
@@ -105,90 +105,90 @@ func exampleJobs(t *testing.T) (github, gitlab map[string]string) {
 	return github, gitlab
 }
 
-func (w *world) checkOutExample(hash string) {
-	w.t.Helper()
-	script := strings.Replace(repositoryFile(w.t, "examples/ci/eksflow.sh"), "eksflow upgrade --region",
+func (h *harness) checkOutExample(hash string) {
+	h.t.Helper()
+	script := strings.Replace(repositoryFile(h.t, "examples/ci/eksflow.sh"), "eksflow upgrade --region",
 		"eksflow upgrade --steady=0s --region", 1)
-	require.NoError(w.t, os.Chmod(w.file("ci/eksflow.sh", script), 0o700))
-	settings := strings.NewReplacer("=shop", "="+w.name, "plan_hash=", "plan_hash="+hash)
-	w.file("ci/upgrade.conf", settings.Replace(repositoryFile(w.t, "examples/ci/upgrade.conf")))
+	require.NoError(h.t, os.Chmod(h.writeFile("ci/eksflow.sh", script), 0o700))
+	settings := strings.NewReplacer("=shop", "="+h.name, "plan_hash=", "plan_hash="+hash)
+	h.writeFile("ci/upgrade.conf", settings.Replace(repositoryFile(h.t, "examples/ci/upgrade.conf")))
 }
 
 func TestCIExamplesUpgradeWithOnlyTheRBACInDeploy(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	cluster := small("1.33")
+	h := newHarness(t)
+	cluster := smallCluster("1.33")
 	cluster.AuthenticationMode = "API"
 	// eksflow evicts Fargate's pods itself, which takes more than reads.
 	cluster.FargateProfiles = []scenario.FargateProfile{{Name: "serverless", Namespaces: []string{"default"}}}
-	w.addCluster(cluster)
-	w.create(deployment("web", "web", 1))
-	w.kubectl("apply", "-f", filepath.Join(sandbox.root, "deploy/rbac"))
-	w.kubectl("rollout", "status", "deployment/web")
-	planner := w.inGroup("eksflow-plan")
-	upgrader := w.inGroup("eksflow-upgrade")
+	h.addCluster(cluster)
+	h.kubectlApply(deployment("web", "web", 1))
+	h.kubectl("apply", "-f", filepath.Join(sandbox.root, "deploy/rbac"))
+	h.kubectl("rollout", "status", "deployment/web")
+	planner := h.asGroupMember("eksflow-plan")
+	upgrader := h.asGroupMember("eksflow-upgrade")
 	github, gitlab := exampleJobs(t)
 	require.Equal(t, github["plan"], gitlab["plan"])
 
 	pullRequest := func() *process {
-		return planner.with(map[string]string{"TEMPORAL_ADDRESS": "", "PLAN_PORT": unusedPort(t)}).shell(github["plan"])
+		return planner.withEnv(map[string]string{"TEMPORAL_ADDRESS": "", "PLAN_PORT": unusedPort(t)}).shell(github["plan"])
 	}
-	w.checkOutExample("")
+	h.checkOutExample("")
 	asked := regexp.MustCompile(`plan_hash=([0-9a-f]+)`).
-		FindStringSubmatch(pullRequest().exits(1).says("commit this line").output())
-	w.checkOutExample(asked[1])
-	pullRequest().exits(0).says("STILL TO CHECK removed-api", "before its first change")
-	require.Empty(t, planner.writes())
+		FindStringSubmatch(pullRequest().wantExit(1).wantOutput("commit this line").output())
+	h.checkOutExample(asked[1])
+	pullRequest().wantExit(0).wantOutput("STILL TO CHECK removed-api", "before its first change")
+	require.Empty(t, planner.awsWrites())
 	require.Empty(t, planner.kubeWrites())
 
 	// The check that the pull request's role left out is not left out of a real run.
 	worker := planner.startWorker()
-	w.upgrade("1.34", "--plan-hash", asked[1]).exits(3).says("to list and get secrets")
-	require.Empty(t, planner.writes())
+	h.upgrade("1.34", "--plan-hash", asked[1]).wantExit(3).wantOutput("to list and get secrets")
+	require.Empty(t, planner.awsWrites())
 	worker.stop(syscall.SIGTERM)
 
 	upgrader.startWorker()
-	merge := w.with(map[string]string{
-		"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "GITHUB_STEP_SUMMARY": w.file("summary.md", ""),
+	merge := h.withEnv(map[string]string{
+		"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "GITHUB_STEP_SUMMARY": h.writeFile("summary.md", ""),
 	})
-	w.checkOutExample("0123456789abcdef")
-	merge.shell(gitlab["upgrade"]).exits(3).says("Plan again")
-	require.Empty(t, upgrader.writes())
+	h.checkOutExample("0123456789abcdef")
+	merge.shell(gitlab["upgrade"]).wantExit(3).wantOutput("Plan again")
+	require.Empty(t, upgrader.awsWrites())
 
-	w.checkOutExample(asked[1])
-	held := w.hold("UpdateClusterVersion")
+	h.checkOutExample(asked[1])
+	held := h.holdOperation("UpdateClusterVersion")
 	killed := merge.shell(github["upgrade"])
-	held.awaitHits(1)
+	held.waitForHits(1)
 	killJob(killed)
-	require.NoError(t, os.Remove(filepath.Join(w.dir, "report.html")))
-	again := merge.shell(github["upgrade"]).says("attached to run")
+	require.NoError(t, os.Remove(filepath.Join(h.dir, "report.html")))
+	again := merge.shell(github["upgrade"]).wantOutput("attached to run")
 	held.remove()
-	again.exits(0)
+	again.wantExit(0)
 
-	w.requireOn("1.34")
-	require.Len(t, upgrader.calls("UpdateClusterVersion"), 1)
+	h.requireVersion("1.34")
+	require.Len(t, upgrader.awsCalls("UpdateClusterVersion"), 1)
 	require.NotEmpty(t, upgrader.kubeWrites())
-	for _, request := range w.kubeRequests() {
+	for _, request := range h.kubeRequests() {
 		withheld := request.Principal == planner.user.ARN && strings.Contains(request.Path, "/secrets")
 		require.Equal(t, withheld, request.Status == http.StatusForbidden, "%s %s", request.Method, request.Path)
 	}
 	for _, file := range []string{"report.html", "summary.md"} {
-		written, err := os.ReadFile(filepath.Join(w.dir, file))
+		written, err := os.ReadFile(filepath.Join(h.dir, file))
 		require.NoError(t, err)
 		require.Contains(t, string(written), asked[1], file)
 	}
 }
 
 func TestCIExampleFailsWhileARunWaitsAndWarnsOfAttention(t *testing.T) {
-	w := newWorld(t)
-	w.checkOutExample("0123456789abcdef")
+	h := newHarness(t)
+	h.checkOutExample("0123456789abcdef")
 	github, _ := exampleJobs(t)
 	exitingWith := func(code int) *process {
 		require.NoError(t,
-			os.Chmod(w.file("stub/eksflow", fmt.Sprintf("#!/bin/sh\n[ $1 = report ] || exit %d\n", code)), 0o700))
-		return w.shell("PATH=$PWD/stub:$PATH\n" + github["upgrade"])
+			os.Chmod(h.writeFile("stub/eksflow", fmt.Sprintf("#!/bin/sh\n[ $1 = report ] || exit %d\n", code)), 0o700))
+		return h.shell("PATH=$PWD/stub:$PATH\n" + github["upgrade"])
 	}
-	exitingWith(4).exits(4).says("::error::", "eksflow status "+w.name)
-	exitingWith(6).exits(0).says("::warning::")
-	exitingWith(1).exits(1)
+	exitingWith(4).wantExit(4).wantOutput("::error::", "eksflow status "+h.name)
+	exitingWith(6).wantExit(0).wantOutput("::warning::")
+	exitingWith(1).wantExit(1)
 }

@@ -22,7 +22,7 @@ import (
 const pinnedImage = `:[0-9]+\.[0-9]+(\.[0-9]+)?$`
 
 func TestComposeIsValidPinnedAndOnLoopback(t *testing.T) {
-	w := newWorld(t)
+	h := newHarness(t)
 	type service struct {
 		Image, Restart string
 		Build          *struct{ Context string }
@@ -34,15 +34,15 @@ func TestComposeIsValidPinnedAndOnLoopback(t *testing.T) {
 		Networks map[string]any
 	}
 	// Validating needs no engine, and must not find the machine's.
-	w.env["DOCKER_HOST"] = "unix://" + filepath.Join(w.dir, "no.sock")
-	config := w.start("docker-compose", "--file", filepath.Join(sandbox.root, "docker-compose.yml"), "config",
-		"--format", "json").exits(0)
+	h.env["DOCKER_HOST"] = "unix://" + filepath.Join(h.dir, "no.sock")
+	config := h.start("docker-compose", "--file", filepath.Join(sandbox.root, "docker-compose.yml"), "config",
+		"--format", "json").wantExit(0)
 	require.Empty(t, config.stderr.String())
 	type network struct {
 		Internal bool
 		Options  map[string]string `json:"driver_opts"`
 	}
-	compose := decoded[struct {
+	compose := decodeStdout[struct {
 		Services map[string]service
 		Networks map[string]network
 	}](config)
@@ -63,7 +63,7 @@ func TestComposeIsValidPinnedAndOnLoopback(t *testing.T) {
 		}
 		for _, volume := range s.Volumes {
 			if volume.Type == "bind" {
-				w.shell("test -e " + volume.Source).exits(0)
+				h.shell("test -e " + volume.Source).wantExit(0)
 			}
 		}
 	}
@@ -79,33 +79,33 @@ func TestComposeIsValidPinnedAndOnLoopback(t *testing.T) {
 
 func TestComposeSetsUpItsNamespaceTwice(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	w.env["TEMPORAL_NAMESPACE"] = w.name
+	h := newHarness(t)
+	h.env["TEMPORAL_NAMESPACE"] = h.name
 	for range 2 {
-		w.shell(filepath.Join(sandbox.root, "deploy/compose/namespace.sh")).exits(0)
+		h.shell(filepath.Join(sandbox.root, "deploy/compose/namespace.sh")).wantExit(0)
 	}
-	w.start("temporal", "operator", "search-attribute", "list").exits(0).says("EksflowCluster", "EksflowStage")
-	w.start("temporal", "operator", "namespace", "describe", "--namespace", w.name).exits(0).says("720h")
+	h.start("temporal", "operator", "search-attribute", "list").wantExit(0).wantOutput("EksflowCluster", "EksflowStage")
+	h.start("temporal", "operator", "namespace", "describe", "--namespace", h.name).wantExit(0).wantOutput("720h")
 }
 
 func workerChart() string { return filepath.Join(sandbox.root, "deploy/chart") }
 
 func TestChartRefusesBadValues(t *testing.T) {
-	w := newWorld(t)
+	h := newHarness(t)
 	const least = "image=eksflow:1,temporal.address=temporal:7233"
-	w.start("helm", "lint", "--strict", workerChart(), "--set", least).exits(0)
+	h.start("helm", "lint", "--strict", workerChart(), "--set", least).wantExit(0)
 	for values, field := range map[string]string{
 		"temporal.address=temporal:7233":          "image",
 		"image=eksflow:1":                         "address",
 		least + ",limits.planonly=true":           "planonly",
 		least + ",limits.accounts={123456789012}": "accounts",
 	} {
-		w.start("helm", "template", workerChart(), "--set", values).exits(1).says(field)
+		h.start("helm", "template", workerChart(), "--set", values).wantExit(1).wantOutput(field)
 	}
 }
 
-// mutualTLSFront stands before the sandbox's Temporal, and lets in only clients with a certificate.
-func mutualTLSFront(t *testing.T, certificate, key []byte) string {
+// startMutualTLSProxy stands before the sandbox's Temporal, and lets in only clients with a certificate.
+func startMutualTLSProxy(t *testing.T, certificate, key []byte) string {
 	t.Helper()
 	pair, err := tls.X509KeyPair(certificate, key)
 	require.NoError(t, err)
@@ -132,51 +132,51 @@ func mutualTLSFront(t *testing.T, certificate, key []byte) string {
 
 // runPod does a kubelet's job for a release's worker, since the sandbox runs no containers. It returns
 // the worker's URL.
-func (w *world) runPod(release string) (*process, string) {
-	w.t.Helper()
-	client := w.kube()
-	deployed, err := client.AppsV1().Deployments("eksflow").Get(w.ctx, release, metav1.GetOptions{})
-	require.NoError(w.t, err)
+func (h *harness) runPod(release string) (*process, string) {
+	h.t.Helper()
+	client := h.adminClient()
+	deployed, err := client.AppsV1().Deployments("eksflow").Get(h.ctx, release, metav1.GetOptions{})
+	require.NoError(h.t, err)
 	pod := deployed.Spec.Template.Spec
 	container := pod.Containers[0]
-	require.True(w.t, *container.SecurityContext.ReadOnlyRootFilesystem)
+	require.True(h.t, *container.SecurityContext.ReadOnlyRootFilesystem)
 	secret := func(name string) map[string][]byte {
-		found, err := client.CoreV1().Secrets("eksflow").Get(w.ctx, name, metav1.GetOptions{})
-		require.NoError(w.t, err)
+		found, err := client.CoreV1().Secrets("eksflow").Get(h.ctx, name, metav1.GetOptions{})
+		require.NoError(h.t, err)
 		return found.Data
 	}
 	for i, mount := range container.VolumeMounts {
-		require.Equal(w.t, mount.Name, pod.Volumes[i].Name)
+		require.Equal(h.t, mount.Name, pod.Volumes[i].Name)
 		for key, data := range secret(pod.Volumes[i].Secret.SecretName) {
-			w.file(filepath.Join(mount.MountPath, key), string(data))
+			h.writeFile(filepath.Join(mount.MountPath, key), string(data))
 		}
 	}
 	// The pod's file system is read-only, so the worker must get by without making this folder.
-	absent := filepath.Join(w.dir, "absent")
-	w.t.Cleanup(func() { require.NoDirExists(w.t, absent) })
+	absent := filepath.Join(h.dir, "absent")
+	h.t.Cleanup(func() { require.NoDirExists(h.t, absent) })
 	env := map[string]string{
 		"HOME": absent, "TMPDIR": absent, "TEMPORAL_ADDRESS": "", "EKSFLOW_TASK_QUEUE": "",
 		"EKSFLOW_ENCRYPTION_KEYS": "",
 	}
 	for _, variable := range container.Env {
-		env[variable.Name] = strings.Replace(variable.Value, "/etc/", w.dir+"/etc/", 1)
+		env[variable.Name] = strings.Replace(variable.Value, "/etc/", h.dir+"/etc/", 1)
 		if from := variable.ValueFrom; from != nil {
 			env[variable.Name] = string(secret(from.SecretKeyRef.Name)[from.SecretKeyRef.Key])
 		}
 	}
-	require.Contains(w.t, container.Args, fmt.Sprint("--listen=:", container.Ports[0].ContainerPort))
-	address := "127.0.0.1:" + unusedPort(w.t)
-	worker := w.with(env).startWorker(append(container.Args, "--listen="+address)...)
+	require.Contains(h.t, container.Args, fmt.Sprint("--listen=:", container.Ports[0].ContainerPort))
+	address := "127.0.0.1:" + unusedPort(h.t)
+	worker := h.withEnv(env).startWorker(append(container.Args, "--listen="+address)...)
 	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
-		eventually(w.t, "the worker to pass "+probe.HTTPGet.Path, func() bool {
-			return pageAt("http://"+address+probe.HTTPGet.Path) != nil
+		eventually(h.t, "the worker to pass "+probe.HTTPGet.Path, func() bool {
+			return httpGetOK("http://"+address+probe.HTTPGet.Path) != nil
 		})
 	}
 	return worker, "http://" + address
 }
 
-// pageAt is nil unless the answer is 200.
-func pageAt(url string) []byte {
+// httpGetOK is nil unless the answer is 200.
+func httpGetOK(url string) []byte {
 	response, err := http.Get(url)
 	if err != nil {
 		return nil
@@ -190,10 +190,10 @@ func pageAt(url string) []byte {
 
 func TestChartInstallsRestrictedAndItsSettingsRunTheWorker(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	cluster := plain()
+	h := newHarness(t)
+	cluster := basicCluster()
 	cluster.AuthenticationMode = "API"
-	w.addCluster(cluster)
+	h.addCluster(cluster)
 	certificate, key, err := cert.GenerateSelfSignedCertKey("temporal.example.com", nil, nil)
 	require.NoError(t, err)
 	keys := "k1:" + base64.StdEncoding.EncodeToString(make([]byte, 32))
@@ -201,7 +201,7 @@ func TestChartInstallsRestrictedAndItsSettingsRunTheWorker(t *testing.T) {
 		plural := strings.ToLower(kind) + "s"
 		return strings.NewReplacer("example.com", "monitoring.coreos.com", "K"+plural, kind).Replace(crd(plural, kind))
 	}
-	w.create(documents(
+	h.kubectlApply(yamlStream(
 		`{apiVersion: v1, kind: Namespace, metadata: {name: eksflow, labels: {pod-security.kubernetes.io/enforce: `+
 			`restricted}}}`,
 		fmt.Sprintf(`{apiVersion: v1, kind: Secret, metadata: {name: temporal, namespace: eksflow}, stringData: `+
@@ -210,8 +210,8 @@ func TestChartInstallsRestrictedAndItsSettingsRunTheWorker(t *testing.T) {
 		monitoring("ServiceMonitor"), monitoring("PrometheusRule"),
 	))
 	install := func(values string) {
-		w.helm("upgrade", "--install", "eksflow", workerChart(), "--namespace=eksflow", "--set=image=eksflow:1",
-			"--values", w.file("values.yaml", values)).exits(0)
+		h.helm("upgrade", "--install", "eksflow", workerChart(), "--namespace=eksflow", "--set=image=eksflow:1",
+			"--values", h.writeFile("values.yaml", values)).wantExit(0)
 	}
 
 	install(fmt.Sprintf(`
@@ -225,46 +225,46 @@ limits: {accounts: ["%s"], roles: [self, %[4]sshop], workflows: [ApplyCluster], 
 serviceAccount: {roleArn: %[4]sworker}
 metrics: {serviceMonitor: true, prometheusRule: true, labels: {release: prometheus}}
 tolerations: [{key: ops, operator: Exists}]
-`, mutualTLSFront(t, certificate, key), w.name, account, roles))
-	w.kubectl("rollout", "status", "--namespace=eksflow", "deployment/eksflow")
-	require.Equal(t, roles+"worker",
-		w.get("eksflow", "serviceaccount/eksflow", `{.metadata.annotations.eks\.amazonaws\.com/role-arn}`))
-	require.Equal(t, "http", w.get("eksflow", "servicemonitor/eksflow", "{.spec.endpoints[0].port}"))
-	alerts := w.get("eksflow", "prometheusrule/eksflow", "{.spec.groups[0].rules[*].expr}")
+`, startMutualTLSProxy(t, certificate, key), h.name, account, rolePrefix))
+	h.kubectl("rollout", "status", "--namespace=eksflow", "deployment/eksflow")
+	require.Equal(t, rolePrefix+"worker",
+		h.getField("eksflow", "serviceaccount/eksflow", `{.metadata.annotations.eks\.amazonaws\.com/role-arn}`))
+	require.Equal(t, "http", h.getField("eksflow", "servicemonitor/eksflow", "{.spec.endpoints[0].port}"))
+	alerts := h.getField("eksflow", "prometheusrule/eksflow", "{.spec.groups[0].rules[*].expr}")
 	eventually(t, "the budget to count both workers", func() bool {
-		return w.get("eksflow", "pdb/eksflow", "{.status.currentHealthy}") == "2"
+		return h.getField("eksflow", "pdb/eksflow", "{.status.currentHealthy}") == "2"
 	})
 
-	worker, url := w.runPod("eksflow")
-	keyed := w.with(map[string]string{"EKSFLOW_ENCRYPTION_KEYS": keys})
+	worker, url := h.runPod("eksflow")
+	keyed := h.withEnv(map[string]string{"EKSFLOW_ENCRYPTION_KEYS": keys})
 	// Helm must need no folder. The rest is what no other test has an apply call, for the audit of its policy.
-	w.aws("eks", "create-access-entry", "--cluster-name", w.name, "--principal-arn", roles+"dev")
-	w.aws("eks", "associate-access-policy", "--cluster-name", w.name, "--principal-arn", roles+"dev", "--access-scope",
+	h.aws("eks", "create-access-entry", "--cluster-name", h.name, "--principal-arn", rolePrefix+"dev")
+	h.aws("eks", "associate-access-policy", "--cluster-name", h.name, "--principal-arn", rolePrefix+"dev", "--access-scope",
 		"type=cluster",
 		"--policy-arn", "arn:aws:eks::aws:cluster-access-policy/AmazonEKSViewPolicy")
 	keyed.apply(fmt.Sprintf(`releases: [{name: web, namespace: default, chart: %s}]
 accessEntries: [{principalArn: ROLE/dev, %s}]
 encryptionConfig: [{resources: [secrets], provider: {keyArn: 'arn:aws:kms:us-west-2:123456789012:key/1234'}}]
-`, webChart(), asAdmin)).exits(0)
-	w.helm("status", "web").exits(0).says("deployed")
-	require.Len(t, w.calls("DisassociateAccessPolicy", "AssociateEncryptionConfig"), 2)
-	keyed.upgrade("1.34", "--dry-run").exits(3)
+`, webChart(), adminPolicy)).wantExit(0)
+	h.helm("status", "web").wantExit(0).wantOutput("deployed")
+	require.Len(t, h.awsCalls("DisassociateAccessPolicy", "AssociateEncryptionConfig"), 2)
+	keyed.upgrade("1.34", "--dry-run").wantExit(3)
 	for _, series := range []string{
 		`eksflow_runs\{phase="blocked"`, `eksflow_runs_recently_failed\{outcome=~?"failed`,
 	} {
 		require.Regexp(t, series, alerts)
 		eventually(t, "the worker to serve "+series, func() bool {
-			return regexp.MustCompile(series).Match(pageAt(url + "/metrics"))
+			return regexp.MustCompile(series).Match(httpGetOK(url + "/metrics"))
 		})
 	}
 	worker.stop(syscall.SIGTERM)
 
 	install(fmt.Sprintf("temporal: {address: %q, taskQueue: %s-plan}\nlimits: {planOnly: true, awsRate: 100}",
-		sandbox.env["TEMPORAL_ADDRESS"], w.name))
-	w.runPod("eksflow")
-	w.env["EKSFLOW_TASK_QUEUE"] += "-plan"
-	w.writesNothing(func() {
-		w.apply("tags: {team: shop}", "--dry-run").exits(0)
-		w.apply("tags: {team: shop}").exits(3)
+		sandbox.env["TEMPORAL_ADDRESS"], h.name))
+	h.runPod("eksflow")
+	h.env["EKSFLOW_TASK_QUEUE"] += "-plan"
+	h.requireNoWrites(func() {
+		h.apply("tags: {team: shop}", "--dry-run").wantExit(0)
+		h.apply("tags: {team: shop}").wantExit(3)
 	})
 }

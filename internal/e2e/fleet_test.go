@@ -25,25 +25,25 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// sibling is another cluster of the same user, on the same task queue.
-func (w *world) sibling(cluster scenario.Cluster) *world {
-	other := newWorld(w.t)
-	other.user, other.env = w.user, w.env
+// addSiblingCluster is another cluster of the same user, on the same task queue.
+func (h *harness) addSiblingCluster(cluster scenario.Cluster) *harness {
+	other := newHarness(h.t)
+	other.user, other.env = h.user, h.env
 	other.addCluster(cluster)
 	return other
 }
 
-func (w *world) member() string { return fmt.Sprintf("name: %s, region: %s", w.name, region) }
+func (h *harness) fleetMember() string { return fmt.Sprintf("name: %s, region: %s", h.name, region) }
 
-func (w *world) fleet(stages string, args ...string) *process {
-	w.t.Helper()
-	file := w.file("fleet.yaml",
+func (h *harness) fleet(stages string, args ...string) *process {
+	h.t.Helper()
+	file := h.writeFile("fleet.yaml",
 		fmt.Sprintf("apiVersion: eksflow/v1\nkind: Fleet\nname: %s-fleet\nversion: 1.34\nupgrade: {steady: 0s}\n"+
-			"stages:\n%s", w.name, stages))
-	return w.eksflow(append([]string{"fleet", "upgrade", "-f", file}, args...)...)
+			"stages:\n%s", h.name, stages))
+	return h.eksflow(append([]string{"fleet", "upgrade", "-f", file}, args...)...)
 }
 
-func clusterStates(r report) (states []api.ClusterState) {
+func clusterStates(r runJSON) (states []api.ClusterState) {
 	for _, stage := range r.Stages {
 		for _, row := range stage.Clusters {
 			states = append(states, row.State)
@@ -53,98 +53,98 @@ func clusterStates(r report) (states []api.ClusterState) {
 }
 
 func TestFailingCanaryLeavesTheRestUntouchedUntilARerun(t *testing.T) {
-	cluster := behind("web")
-	cluster.Manifests = breaksOn("fragile", "1.34")
-	canary := withCluster(t, cluster)
-	canary.awaitAvailable("fragile", 2)
+	cluster := clusterWithOldGroups("web")
+	cluster.Manifests = deploymentCrashingOn("fragile", "1.34")
+	canary := setupCluster(t, cluster)
+	canary.waitForAvailable("fragile", 2)
 	// The other cluster has a user, a task queue and a worker of its own.
-	prod := newWorld(t)
-	prod.addCluster(behind("web"))
+	prod := newHarness(t)
+	prod.addCluster(clusterWithOldGroups("web"))
 	prod.startWorker()
 	stages := fmt.Sprintf("- {name: canary, soak: 2s, clusters: [{%s}]}\n- {name: prod, approval: true, clusters: "+
-		"[{%s, taskQueue: %s}]}\n", canary.member(), prod.member(), prod.name)
+		"[{%s, taskQueue: %s}]}\n", canary.fleetMember(), prod.fleetMember(), prod.name)
 	name := canary.name + "-fleet"
 	impatient := []string{"--yes", "--timeout", "health=5s", "-o", "json"}
 
-	canary.eksflow("validate", "-f", filepath.Join(sandbox.root, "examples/fleet.yaml")).exits(0).
-		says("3 clusters in 2 stages")
+	canary.eksflow("validate", "-f", filepath.Join(sandbox.root, "examples/fleet.yaml")).wantExit(0).
+		wantOutput("3 clusters in 2 stages")
 	var hash string
-	canary.writesNothing(func() {
-		canary.fleet(stages+"- {name: typo, clusters: [{name: shpo, region: us-west-2}]}\n", "--yes").exits(3).
-			says("shpo", "there is no EKS cluster", "Nothing was changed")
-		hash = canary.fleet(stages, "--dry-run", "-o", "json").exits(0).report().PlanHash
+	canary.requireNoWrites(func() {
+		canary.fleet(stages+"- {name: typo, clusters: [{name: shpo, region: us-west-2}]}\n", "--yes").wantExit(3).
+			wantOutput("shpo", "there is no EKS cluster", "Nothing was changed")
+		hash = canary.fleet(stages, "--dry-run", "-o", "json").wantExit(0).decodeRun().PlanHash
 	})
-	failed := canary.fleet(stages, append(impatient, "--plan-hash", hash)...).exits(1).
-		says("stage canary failed", "default/fragile").report()
+	failed := canary.fleet(stages, append(impatient, "--plan-hash", hash)...).wantExit(1).
+		wantOutput("stage canary failed", "default/fragile").decodeRun()
 	require.Equal(t, []api.ClusterState{"failed", "planned"}, clusterStates(failed))
-	canary.requireOn("1.34")
+	canary.requireVersion("1.34")
 
 	// The canary is on the version now, but it is still broken.
 	require.Equal(t, clusterStates(failed),
-		clusterStates(canary.fleet(stages, impatient...).exits(1).says("soak for 2s", "default/fragile").report()))
-	require.Empty(t, prod.writes())
+		clusterStates(canary.fleet(stages, impatient...).wantExit(1).wantOutput("soak for 2s", "default/fragile").decodeRun()))
+	require.Empty(t, prod.awsWrites())
 	require.Empty(t, prod.kubeWrites())
 
 	canary.kubectl("patch", "deployment/fragile", "--type=json", "-p",
 		`[{"op":"remove","path":"/spec/template/metadata/annotations"}]`)
-	canary.fleet(stages, "--yes").exits(4).says("soak for 2s", "Stage prod: get approval")
-	require.Regexp(t, `canary +`+canary.name+` .* healthy`, canary.eksflow("status", name).exits(0).output())
-	require.Empty(t, prod.writes())
-	canary.eksflow("fleet", "approve", name).exits(0).says("Fleet " + name + " is on 1.34")
-	prod.requireOn("1.34")
-	require.Equal(t, []string{"web 1.34", "web 1.34"}, append(canary.updates(), prod.updates()...))
+	canary.fleet(stages, "--yes").wantExit(4).wantOutput("soak for 2s", "Stage prod: get approval")
+	require.Regexp(t, `canary +`+canary.name+` .* healthy`, canary.eksflow("status", name).wantExit(0).output())
+	require.Empty(t, prod.awsWrites())
+	canary.eksflow("fleet", "approve", name).wantExit(0).wantOutput("Fleet " + name + " is on 1.34")
+	prod.requireVersion("1.34")
+	require.Equal(t, []string{"web 1.34", "web 1.34"}, append(canary.startedUpdates(), prod.startedUpdates()...))
 
-	canary.writesNothing(func() {
-		require.NotContains(t, canary.fleet(stages).exits(0).says("Nothing to do", "check health").output(), "soak for")
+	canary.requireNoWrites(func() {
+		require.NotContains(t, canary.fleet(stages).wantExit(0).wantOutput("Nothing to do", "check health").output(), "soak for")
 	})
 }
 
-// ownTemporal is a server that a test may kill, and start again on the same database.
-func (w *world) ownTemporal(flags ...string) (start func() *process) {
+// privateTemporal is a server that a test may kill, and start again on the same database.
+func (h *harness) privateTemporal(flags ...string) (start func() *process) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(w.t, err)
-	w.env["TEMPORAL_ADDRESS"] = listener.Addr().String()
-	require.NoError(w.t, listener.Close())
+	require.NoError(h.t, err)
+	h.env["TEMPORAL_ADDRESS"] = listener.Addr().String()
+	require.NoError(h.t, listener.Close())
 	return func() *process {
-		return w.start("temporal", append([]string{
+		return h.start("temporal", append([]string{
 			"server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port",
 			fmt.Sprint(listener.Addr().(*net.TCPAddr).Port),
-			"--db-filename", filepath.Join(w.dir, "temporal.db"), "--sqlite-pragma", "journal_mode=WAL",
+			"--db-filename", filepath.Join(h.dir, "temporal.db"), "--sqlite-pragma", "journal_mode=WAL",
 			"--sqlite-pragma", "synchronous=OFF",
-		}, flags...)...).says("Metrics:")
+		}, flags...)...).wantOutput("Metrics:")
 	}
 }
 
-func TestFleetOutlivesAWorkerAndTheTemporalServer(t *testing.T) {
+func TestFleetSurvivesWorkerAndTemporalRestarts(t *testing.T) {
 	t.Parallel()
-	a := newWorld(t)
-	startTemporal := a.ownTemporal()
+	a := newHarness(t)
+	startTemporal := a.privateTemporal()
 	server := startTemporal()
-	a.addCluster(forgetful(behind("one", "two")))
-	b := a.sibling(forgetful(behind("one", "two")))
+	a.addCluster(withoutTokenReplay(clusterWithOldGroups("one", "two")))
+	b := a.addSiblingCluster(withoutTokenReplay(clusterWithOldGroups("one", "two")))
 	doomed := a.startWorker()
-	silence := a.fault(scenario.Fault{Kind: scenario.HangReply, Operation: "UpdateNodegroupVersion", Times: 1})
-	run := a.fleet(fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n", a.member(),
-		b.member()), "--yes")
+	silence := a.addFault(scenario.Fault{Kind: scenario.HangReply, Operation: "UpdateNodegroupVersion", Times: 1})
+	run := a.fleet(fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n", a.fleetMember(),
+		b.fleetMember()), "--yes")
 
 	// The second worker joins only now, so that the one with the unanswered write is known.
-	silence.awaitHits(1)
+	silence.waitForHits(1)
 	a.startWorker()
-	hold := b.hold("UpdateNodegroupVersion")
+	hold := b.holdOperation("UpdateNodegroupVersion")
 	doomed.stop(syscall.SIGKILL)
 	silence.remove()
-	b.awaitEvent("UpdateNodegroupVersion", journal.Started)
+	b.waitForEvent("UpdateNodegroupVersion", journal.Started)
 	server.stop(syscall.SIGKILL)
 	hold.remove()
-	b.awaitEvent("UpdateNodegroupVersion", journal.Successful)
+	b.waitForEvent("UpdateNodegroupVersion", journal.Successful)
 	startTemporal()
 
-	run.exits(0).says("is on 1.34")
-	for _, w := range []*world{a, b} {
-		require.Equal(t, []string{"one 1.34", "two 1.34"}, w.updates())
-		w.requireOn("1.34")
+	run.wantExit(0).wantOutput("is on 1.34")
+	for _, h := range []*harness{a, b} {
+		require.Equal(t, []string{"one 1.34", "two 1.34"}, h.startedUpdates())
+		h.requireVersion("1.34")
 	}
-	require.Len(t, a.writes(), 4)
+	require.Len(t, a.awsWrites(), 4)
 }
 
 var fleetSize = flag.Int("fleet-size", 40, "clusters in the test of a fleet's history; a multiple of 4")
@@ -153,15 +153,15 @@ var fleetSize = flag.Int("fleet-size", 40, "clusters in the test of a fleet's hi
 // The server's advice to continue as new is scaled with the fleet, and is its default at 1,024 clusters.
 func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	h := newHarness(t)
 	advice, wave := 4**fleetSize, *fleetSize/4
-	w.ownTemporal("--dynamic-config-value", fmt.Sprint("limit.historyCount.suggestContinueAsNew=", advice))()
+	h.privateTemporal("--dynamic-config-value", fmt.Sprint("limit.historyCount.suggestContinueAsNew=", advice))()
 	temporal, err := client.Dial(client.Options{
-		HostPort: w.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		HostPort: h.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
 	})
 	require.NoError(t, err)
 	defer temporal.Close()
-	standIn := worker.New(temporal, w.name, worker.Options{DeadlockDetectionTimeout: time.Minute})
+	standIn := worker.New(temporal, h.name, worker.Options{DeadlockDetectionTimeout: time.Minute})
 	standIn.RegisterWorkflow(workflows.UpgradeFleet)
 	standIn.RegisterWorkflowWithOptions(func(_ workflow.Context, in api.UpgradeInput) (api.Result, error) {
 		result := api.Result{
@@ -187,14 +187,14 @@ func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 		}
 		fmt.Fprintf(&stages, "  - {name: shop-%d, region: us-west-2}\n", i)
 	}
-	run := w.fleet(stages.String(), "--yes", "-o", "json")
+	run := h.fleet(stages.String(), "--yes", "-o", "json")
 	<-run.done
-	result := run.exits(0).says("shop-0 (us-west-2) is", fmt.Sprintf("shop-%d (us-west-2) is healthy", wave)).report()
+	result := run.wantExit(0).wantOutput("shop-0 (us-west-2) is", fmt.Sprintf("shop-%d (us-west-2) is healthy", wave)).decodeRun()
 
 	for _, stage := range result.Stages {
 		require.Equal(t, fmt.Sprint(wave, " healthy"), stage.Summary())
 	}
-	listed, err := temporal.ListWorkflow(w.ctx,
+	listed, err := temporal.ListWorkflow(h.ctx,
 		&workflowservice.ListWorkflowExecutionsRequest{Query: "WorkflowType = 'UpgradeFleet'"})
 	require.NoError(t, err)
 	require.Greater(t, len(listed.Executions), 2)

@@ -17,8 +17,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// breaksOn is a Deployment whose pods crash on kubelets of one minor.
-func breaksOn(name, version string) string {
+// deploymentCrashingOn is a Deployment whose pods crash on kubelets of one minor.
+func deploymentCrashingOn(name, version string) string {
 	return strings.Replace(deployment(name, name, 2), "template: {metadata: {",
 		`template: {metadata: {annotations: {sandbox.eksflow.io/breaks-on: "`+version+`"}, `, 1)
 }
@@ -28,8 +28,8 @@ func checkJob(image string) string {
 		`Never, containers: [{name: check, image: %s}]}}}}`, image)
 }
 
-// probed is a health endpoint that is well unless the test says otherwise.
-func probed(t *testing.T, sick func() bool) string {
+// startHealthEndpoint is a health endpoint that is well unless the test says otherwise.
+func startHealthEndpoint(t *testing.T, sick func() bool) string {
 	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
 		if sick() {
 			reply.WriteHeader(http.StatusServiceUnavailable)
@@ -39,67 +39,67 @@ func probed(t *testing.T, sick func() bool) string {
 	return server.URL
 }
 
-func TestFailedGateHoldsBackTheNextStage(t *testing.T) {
-	cluster := small("1.32")
-	cluster.Manifests = documents(breaksOn("fragile", "1.33"), deployment("hopeless", "broken", 1))
-	w := withCluster(t, cluster)
-	w.awaitAvailable("fragile", 2)
+func TestFailedGateBlocksTheNextStage(t *testing.T) {
+	cluster := smallCluster("1.32")
+	cluster.Manifests = yamlStream(deploymentCrashingOn("fragile", "1.33"), deployment("hopeless", "broken", 1))
+	h := setupCluster(t, cluster)
+	h.waitForAvailable("fragile", 2)
 	var mended atomic.Bool
-	url := probed(t, func() bool { return !mended.Load() && len(w.calls("UpdateClusterVersion")) > 0 })
+	url := startHealthEndpoint(t, func() bool { return !mended.Load() && len(h.awsCalls("UpdateClusterVersion")) > 0 })
 
-	w.upgrade("1.34", "--yes", "--check-job", w.file("bad.yaml", checkJob("failing"))).exits(4).
-		says("Try the health checks", "Job default/eksflow-job-1-", "failed")
-	w.eksflow("cancel", w.name).exits(0).says("Nothing was changed")
+	h.upgrade("1.34", "--yes", "--check-job", h.writeFile("bad.yaml", checkJob("failing"))).wantExit(4).
+		wantOutput("Try the health checks", "Job default/eksflow-job-1-", "failed")
+	h.eksflow("cancel", h.name).wantExit(0).wantOutput("Nothing was changed")
 
-	w.upgrade("1.34", "--yes", "--check-url", url, "--check-job", w.file("good.yaml", checkJob("smoke")), "--soak",
+	h.upgrade("1.34", "--yes", "--check-url", url, "--check-job", h.writeFile("good.yaml", checkJob("smoke")), "--soak",
 		"3s", "--timeout", "health=12s").
-		exits(4).says("Check health after the control plane's move to 1.33", "url-1 to answer 2xx, not 503")
-	require.Equal(t, []string{"control plane 1.33"}, w.updates())
+		wantExit(4).wantOutput("Check health after the control plane's move to 1.33", "url-1 to answer 2xx, not 503")
+	require.Equal(t, []string{"control plane 1.33"}, h.startedUpdates())
 
 	mended.Store(true)
-	blocked := w.eksflow("resume", w.name, "-o", "json").exits(4).report().Blocked
+	blocked := h.eksflow("resume", h.name, "-o", "json").wantExit(4).decodeRun().Blocked
 	require.Contains(t, blocked.Cause, "Deployment default/fragile (0 of 2 pods Ready, and had 2 of 2)")
 	require.NotContains(t, blocked.Cause, "hopeless", "it was not healthy before")
-	require.Equal(t, []string{"control plane 1.33", "kube-proxy", "web 1.33"}, w.updates())
+	require.Equal(t, []string{"control plane 1.33", "kube-proxy", "web 1.33"}, h.startedUpdates())
 
-	done := w.eksflow("resume", w.name, "--skip", "-o", "json").exits(6).report()
+	done := h.eksflow("resume", h.name, "--skip", "-o", "json").wantExit(6).decodeRun()
 	require.Len(t, done.Attention, 1)
 	require.Regexp(t, "^the health check .* failed, and was skipped$", done.Attention[0])
-	w.requireOn("1.34")
+	h.requireVersion("1.34")
 	soaks := slices.DeleteFunc(done.Steps, func(s *api.Step) bool { return !strings.HasPrefix(s.Title, "Soak") })
 	require.Len(t, soaks, 2)
-	require.True(t, w.calls("UpdateClusterVersion")[1].Time.After(soaks[0].EndedAt))
+	require.True(t, h.awsCalls("UpdateClusterVersion")[1].Time.After(soaks[0].EndedAt))
 	require.Greater(t, soaks[1].EndedAt.Sub(soaks[1].StartedAt), second)
 }
 
 func TestPauseStopsAtASafePointAndAChangedPlanNeedsApproval(t *testing.T) {
-	cluster := behind("a", "b")
-	w := withCluster(t, cluster)
-	hash := w.upgrade("1.34", "--dry-run", "-o", "json").exits(0).report().PlanHash
-	hold := w.hold("UpdateNodegroupVersion")
-	run := w.upgrade("1.34", "--plan-hash", hash)
-	hold.awaitHits(1)
-	w.eksflow("resume", w.name).exits(3).says("not waiting to be resumed")
-	w.eksflow("pause", w.name).exits(0)
-	w.eksflow("status", w.name).exits(0).says("pauses at its next safe point")
+	cluster := clusterWithOldGroups("a", "b")
+	h := setupCluster(t, cluster)
+	hash := h.upgrade("1.34", "--dry-run", "-o", "json").wantExit(0).decodeRun().PlanHash
+	hold := h.holdOperation("UpdateNodegroupVersion")
+	run := h.upgrade("1.34", "--plan-hash", hash)
+	hold.waitForHits(1)
+	h.eksflow("resume", h.name).wantExit(3).wantOutput("not waiting to be resumed")
+	h.eksflow("pause", h.name).wantExit(0)
+	h.eksflow("status", h.name).wantExit(0).wantOutput("pauses at its next safe point")
 	hold.remove()
 
-	run.exits(4).says("The run is paused")
-	w.awaitEvent("UpdateNodegroupVersion", journal.Successful)
-	require.Equal(t, []string{"a 1.34"}, w.updates())
+	run.wantExit(4).wantOutput("The run is paused")
+	h.waitForEvent("UpdateNodegroupVersion", journal.Successful)
+	require.Equal(t, []string{"a 1.34"}, h.startedUpdates())
 
-	_, err := w.eks.CreateAddon(w.ctx,
+	_, err := h.eks.CreateAddon(h.ctx,
 		&eks.CreateAddonInput{
-			ClusterName: &w.name, AddonName: new("aws-ebs-csi-driver"), AddonVersion: new("v1.48.0-eksbuild.2"),
+			ClusterName: &h.name, AddonName: new("aws-ebs-csi-driver"), AddonVersion: new("v1.48.0-eksbuild.2"),
 		})
 	require.NoError(t, err)
-	changed := w.eksflow("resume", w.name, "-o", "json").exits(4).says("Update add-on aws-ebs-csi-driver").report()
+	changed := h.eksflow("resume", h.name, "-o", "json").wantExit(4).wantOutput("Update add-on aws-ebs-csi-driver").decodeRun()
 	require.Equal(t, api.AwaitingApproval, changed.Phase)
-	require.Equal(t, []string{"a 1.34"}, w.updates())
-	w.eksflow("approve", w.name, "--plan-hash", hash).exits(3)
+	require.Equal(t, []string{"a 1.34"}, h.startedUpdates())
+	h.eksflow("approve", h.name, "--plan-hash", hash).wantExit(3)
 
-	done := w.eksflow("approve", w.name, "--plan-hash", changed.PlanHash, "-o", "json").exits(0).report()
-	require.Equal(t, []string{"a 1.34", "aws-ebs-csi-driver", "b 1.34"}, w.updates())
+	done := h.eksflow("approve", h.name, "--plan-hash", changed.PlanHash, "-o", "json").wantExit(0).decodeRun()
+	require.Equal(t, []string{"a 1.34", "aws-ebs-csi-driver", "b 1.34"}, h.startedUpdates())
 	var actions []string
 	for _, intervention := range done.Interventions {
 		actions = append(actions, intervention.Action)
@@ -108,15 +108,15 @@ func TestPauseStopsAtASafePointAndAChangedPlanNeedsApproval(t *testing.T) {
 }
 
 func TestSkippedGroupIsLeftAndNamed(t *testing.T) {
-	w := withCluster(t, behind("a", "b"))
-	w.fault(scenario.Fault{
+	h := setupCluster(t, clusterWithOldGroups("a", "b"))
+	h.addFault(scenario.Fault{
 		Kind: scenario.FailOperation, Operation: "UpdateNodegroupVersion", Resource: "a", Code: "NodeCreationFailure",
 		Message: "no node joined",
 	})
-	w.upgrade("1.34", "--yes").exits(4).says("NodeCreationFailure: no node joined")
+	h.upgrade("1.34", "--yes").wantExit(4).wantOutput("NodeCreationFailure: no node joined")
 
-	result := w.eksflow("resume", w.name, "--skip", "-o", "json").exits(6).report()
+	result := h.eksflow("resume", h.name, "--skip", "-o", "json").wantExit(6).decodeRun()
 	require.Equal(t, []string{"Roll node group a from 1.33 to 1.34"}, result.Skipped)
 	require.Contains(t, result.Attention[0], "1 node not on 1.34")
-	require.Equal(t, []string{"a 1.34", "b 1.34"}, w.updates())
+	require.Equal(t, []string{"a 1.34", "b 1.34"}, h.startedUpdates())
 }

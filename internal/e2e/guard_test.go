@@ -20,24 +20,24 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// faultyPlanner takes one deletion out of every plan, as a bug in the planner would.
-type faultyPlanner struct {
+// plannerBug takes one deletion out of every plan, as a bug in the planner would.
+type plannerBug struct {
 	interceptor.WorkerInterceptorBase
 	omitted atomic.Pointer[string]
 }
 
-func (f *faultyPlanner) InterceptActivity(
+func (f *plannerBug) InterceptActivity(
 	_ context.Context, next interceptor.ActivityInboundInterceptor,
 ) interceptor.ActivityInboundInterceptor {
-	return &omitting{interceptor.ActivityInboundInterceptorBase{Next: next}, f}
+	return &plannerBugInterceptor{interceptor.ActivityInboundInterceptorBase{Next: next}, f}
 }
 
-type omitting struct {
+type plannerBugInterceptor struct {
 	interceptor.ActivityInboundInterceptorBase
-	planner *faultyPlanner
+	planner *plannerBug
 }
 
-func (o *omitting) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+func (o *plannerBugInterceptor) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
 	result, err := o.Next.ExecuteActivity(ctx, in)
 	if p, omitted := planIn(result), o.planner.omitted.Load(); p != nil && omitted != nil {
 		for i := range p.Actions {
@@ -57,39 +57,39 @@ func planIn(result any) *plan.Plan {
 }
 
 // startFaultyWorker runs the product's own workflows and activities in this process. Call it before t.Parallel.
-func (w *world) startFaultyWorker() *faultyPlanner {
+func (h *harness) startFaultyWorker() *plannerBug {
 	var pool *aws.Pool
-	w.t.Run("read the AWS settings", func(t *testing.T) {
+	h.t.Run("read the AWS settings", func(t *testing.T) {
 		for _, key := range []string{
 			"AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_EC2_METADATA_DISABLED",
 		} {
-			t.Setenv(key, w.env[key])
+			t.Setenv(key, h.env[key])
 		}
-		pool = must(aws.NewPool(w.ctx, 100, aws.NoMeter{}))(w.in(t))
+		pool = must(aws.NewPool(h.ctx, 100, aws.NoMeter{}))(h.forSubtest(t))
 	})
-	planner := &faultyPlanner{}
-	faulty := worker.New(sandbox.temporal, w.env["EKSFLOW_TASK_QUEUE"], worker.Options{
+	planner := &plannerBug{}
+	faulty := worker.New(sandbox.temporal, h.env["EKSFLOW_TASK_QUEUE"], worker.Options{
 		Interceptors: []interceptor.WorkerInterceptor{planner}, DeadlockDetectionTimeout: time.Minute,
 	})
 	workflows.Register(faulty)
 	faulty.RegisterActivity(activities.New(pool, limits.Limits{}))
-	require.NoError(w.t, faulty.Start())
-	w.t.Cleanup(faulty.Stop)
+	require.NoError(h.t, faulty.Start())
+	h.t.Cleanup(faulty.Stop)
 	return planner
 }
 
 func TestDeletionThatThePlanOmitsIsWithheld(t *testing.T) {
-	w := newWorld(t)
-	planner := w.startFaultyWorker()
+	h := newHarness(t)
+	planner := h.startFaultyWorker()
 	t.Parallel()
-	w.addCluster(plain())
+	h.addCluster(basicCluster())
 
 	manifest := func(objects ...string) string {
 		return "manifests: [{name: base, objects: [" + strings.Join(objects, ", ") + "]}]\n"
 	}
 	release := func(objects ...string) string {
 		return "releases: [{name: app, namespace: default, chart: " +
-			w.chart("app", "templates/all.yaml", documents(objects...)) + "}]\n"
+			h.writeChart("app", "templates/all.yaml", yamlStream(objects...)) + "}]\n"
 	}
 	const addon, namespace = "addons: [{name: kube-proxy}]\n",
 		"{apiVersion: v1, kind: Namespace, metadata: {name: team}}"
@@ -97,10 +97,10 @@ func TestDeletionThatThePlanOmitsIsWithheld(t *testing.T) {
 	pruned := configMap("pruned", "a")
 	upgraded := configMap("upgraded", "a")
 	uninstalled := configMap("uninstalled", "a")
-	w.apply(addon + manifest(stays, pruned, namespace) + release(upgraded, uninstalled)).exits(0)
-	w.kubectl("create", "configmap", "inside", "-n", "team")
+	h.apply(addon + manifest(stays, pruned, namespace) + release(upgraded, uninstalled)).wantExit(0)
+	h.kubectl("create", "configmap", "inside", "-n", "team")
 	inDefault := func(name string) func() bool {
-		return func() bool { return w.get("default", "configmap/"+name, "{.metadata.name}") != "" }
+		return func() bool { return h.getField("default", "configmap/"+name, "{.metadata.name}") != "" }
 	}
 
 	for _, test := range []struct {
@@ -118,10 +118,10 @@ func TestDeletionThatThePlanOmitsIsWithheld(t *testing.T) {
 			return addon + manifest(stays, namespace)
 		}, inDefault("uninstalled")},
 		{"add-on kube-proxy", func() string { return manifest(stays, namespace) }, func() bool {
-			return strings.Contains(w.aws("eks", "list-addons", "--cluster-name", w.name), "kube-proxy")
+			return strings.Contains(h.aws("eks", "list-addons", "--cluster-name", h.name), "kube-proxy")
 		}},
 		{"ConfigMap team/inside", func() string { return manifest(stays) }, func() bool {
-			return w.get("default", "namespace/team", "{.status.phase}") == "Active"
+			return h.getField("default", "namespace/team", "{.status.phase}") == "Active"
 		}},
 	} {
 		file := test.file()
@@ -130,12 +130,12 @@ func TestDeletionThatThePlanOmitsIsWithheld(t *testing.T) {
 		if strings.HasPrefix(test.omitted, "add-on") {
 			code = 3 // It is found before the step's first write, so nothing has changed.
 		}
-		w.apply(file, "--prune").exits(code).says("withheld the delete of", test.omitted,
+		h.apply(file, "--prune").wantExit(code).wantOutput("withheld the delete of", test.omitted,
 			"the approved plan does not name that")
 		require.True(t, test.exists(), test.omitted)
 
 		planner.omitted.Store(nil)
-		w.apply(file, "--prune", "--waive", "data-loss:Namespace team").exits(0).says("- delete " + test.omitted)
+		h.apply(file, "--prune", "--waive", "data-loss:Namespace team").wantExit(0).wantOutput("- delete " + test.omitted)
 		require.False(t, test.exists(), test.omitted)
 	}
 }

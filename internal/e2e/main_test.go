@@ -63,13 +63,13 @@ func withSandbox(m *testing.M) (code int, err error) {
 		err = os.RemoveAll(sandbox.dir)
 	}()
 
-	up, err := launch(os.Environ(), program("eksflow-sandbox"), "up", "--dir", sandbox.dir, "--scenario",
+	up, err := startProcess(os.Environ(), programPath("eksflow-sandbox"), "up", "--dir", sandbox.dir, "--scenario",
 		"testdata/quick.yaml")
 	if err != nil {
 		return 0, err
 	}
 	defer up.stop(syscall.SIGTERM)
-	if sandbox.env, err = awaitEnv(up); err != nil {
+	if sandbox.env, err = waitForSandboxEnv(up); err != nil {
 		return 0, err
 	}
 	sandbox.control = control.New(sandbox.env["AWS_ENDPOINT_URL"])
@@ -81,18 +81,18 @@ func withSandbox(m *testing.M) (code int, err error) {
 	}
 	defer sandbox.temporal.Close()
 	code = m.Run()
-	return code, auditPermissions(code == 0 && everyTestRan())
+	return code, auditPermissions(code == 0 && isFullRun())
 }
 
-func everyTestRan() bool {
+func isFullRun() bool {
 	return !slices.ContainsFunc([]string{"test.run", "test.skip", "test.list"}, func(name string) bool {
 		return flag.Lookup(name).Value.String() != ""
 	})
 }
 
-func awaitEnv(up *process) (map[string]string, error) {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline) &&
-		!up.exited(); time.Sleep(100 * time.Millisecond) {
+func waitForSandboxEnv(up *process) (map[string]string, error) {
+	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline) &&
+		!up.hasExited(); time.Sleep(100 * time.Millisecond) {
 		if env, err := control.ReadEnv(sandbox.dir); err == nil {
 			return env, nil
 		}
@@ -100,8 +100,8 @@ func awaitEnv(up *process) (map[string]string, error) {
 	return nil, errors.New("the sandbox did not start; has `make tools` run?\n" + up.stderr.String())
 }
 
-// program is never looked up on PATH, so only our builds and the pinned tools run.
-func program(name string) string {
+// programPath is never looked up on PATH, so only our builds and the pinned tools run.
+func programPath(name string) string {
 	if strings.HasPrefix(name, "eksflow") {
 		return filepath.Join(sandbox.root, "bin", name)
 	}

@@ -11,17 +11,17 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// appHome is the kind of node that a workload selects.
-type appHome string
+// nodeKind is the kind of node that a workload selects.
+type nodeKind string
 
 const (
-	homeManaged     appHome = "managed"
-	homeAL2         appHome = "AL2"
-	homeSelfManaged appHome = "self-managed"
-	homeKarpenter   appHome = "Karpenter"
-	homeAutoMode    appHome = "Auto Mode"
-	homeFargate     appHome = "Fargate"
-	homeAnywhere    appHome = "any"
+	onManaged        nodeKind = "managed"
+	onAL2            nodeKind = "AL2"
+	onSelfManaged    nodeKind = "self-managed"
+	onKarpenterNodes nodeKind = "Karpenter"
+	onAutoMode       nodeKind = "Auto Mode"
+	onFargate        nodeKind = "Fargate"
+	onAnyNode        nodeKind = "any"
 )
 
 // ownerKind is the kind of a workload's top-level owner.
@@ -47,7 +47,7 @@ const (
 type randomApp struct {
 	name     string
 	kind     ownerKind
-	home     appHome
+	nodeKind nodeKind
 	replicas int
 	revision int
 	budget   bool
@@ -55,34 +55,34 @@ type randomApp struct {
 	zonal bool
 	// scales and deploys say what its owners do to it all through the upgrade.
 	scales, deploys bool
-	// short is a deploy that is stuck: one pod has an image that cannot be pulled.
-	short bool
+	// stuckRollout is a deploy that is stuck: one pod has an image that cannot be pulled.
+	stuckRollout bool
 	// slow pods take a while to turn Ready.
 	slow bool
 
-	// breaksOn is the minor of the kubelets on which its pods crash, crashAfter from their start.
+	// deploymentCrashingOn is the minor of the kubelets on which its pods crash, crashAfter from their start.
 	breaksOn   int
 	crashAfter time.Duration
-	// loops has a crashed pod turn Ready again, and crash again.
-	loops bool
+	// crashLoops has a crashed pod turn Ready again, and crash again.
+	crashLoops bool
 	// selectsOldName pins it to the name of the AL2 group, which the successor does not have.
 	selectsOldName bool
 }
 
-func (a randomApp) planted() bool { return a.breaksOn != 0 || a.selectsOldName }
+func (a randomApp) hasFault() bool { return a.breaksOn != 0 || a.selectsOldName }
 
 // traits name what the workload covers.
 func (a randomApp) traits() []string {
-	traits := []string{"of kind " + string(a.kind), "on " + string(a.home) + " nodes"}
+	traits := []string{"of kind " + string(a.kind), "on " + string(a.nodeKind) + " nodes"}
 	for trait, has := range map[string]bool{
 		"with a budget": a.budget, "with zonal volumes": a.zonal, "being scaled": a.scales, "being deployed": a.deploys,
 		"that start slowly":               a.slow,
-		"that crash in a loop":            a.loops,
-		"short from the start":            a.short,
+		"that crash in a loop":            a.crashLoops,
+		"short from the start":            a.stuckRollout,
 		"that break at once":              a.breaksOn != 0 && a.crashAfter == 0,
 		"that break after a delay":        a.crashAfter > 0,
 		"that select a replaced group":    a.selectsOldName,
-		"that break and were short first": a.breaksOn != 0 && a.short,
+		"that break and were short first": a.breaksOn != 0 && a.stuckRollout,
 	} {
 		if has {
 			traits = append(traits, trait)
@@ -115,26 +115,26 @@ type outageCase struct {
 	responses []blockResponse
 }
 
-func (c outageCase) planted() bool { return slices.ContainsFunc(c.apps, randomApp.planted) }
+func (c outageCase) hasFault() bool { return slices.ContainsFunc(c.apps, randomApp.hasFault) }
 
 // outageCluster carries several cases in turn, each from where the last one ended, since a start is the main cost.
 type outageCluster struct {
-	homes            []appHome
+	nodeKinds        []nodeKind
 	selfManagedNodes int
 	managedAddon     bool
 	cases            []outageCase
 }
 
-type dice struct{ *rand.Rand }
+type rng struct{ *rand.Rand }
 
-func (d dice) chance(percent int) bool { return d.IntN(100) < percent }
+func (d rng) chance(percent int) bool { return d.IntN(100) < percent }
 
-func oneOf[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+func oneOf[T any](d rng, choices ...T) T { return choices[d.IntN(len(choices))] }
 
 // outageClusters returns the clusters of count seeds. A seed means the same whichever others are asked for.
 func outageClusters(first, count uint64) (clusters []outageCluster) {
 	for number, seed := uint64(1), uint64(1); seed < first+count; number++ {
-		cluster := newOutageCluster(dice{rand.New(rand.NewPCG(number, 1))}, seed)
+		cluster := newOutageCluster(rng{rand.New(rand.NewPCG(number, 1))}, seed)
 		seed += uint64(len(cluster.cases))
 		cluster.cases = slices.DeleteFunc(cluster.cases, func(c outageCase) bool {
 			return c.seed < first || c.seed >= first+count
@@ -146,16 +146,16 @@ func outageClusters(first, count uint64) (clusters []outageCluster) {
 	return clusters
 }
 
-func newOutageCluster(d dice, seed uint64) outageCluster {
+func newOutageCluster(d rng, seed uint64) outageCluster {
 	cluster := outageCluster{selfManagedNodes: oneOf(d, 2, 2, 3), managedAddon: d.chance(25)}
-	for len(cluster.homes) == 0 {
-		cluster.homes = slices.DeleteFunc([]appHome{homeManaged, homeAL2, homeSelfManaged}, func(appHome) bool {
+	for len(cluster.nodeKinds) == 0 {
+		cluster.nodeKinds = slices.DeleteFunc([]nodeKind{onManaged, onAL2, onSelfManaged}, func(nodeKind) bool {
 			return d.chance(55)
 		})
 	}
-	for _, home := range []appHome{homeKarpenter, homeAutoMode, homeFargate} {
+	for _, home := range []nodeKind{onKarpenterNodes, onAutoMode, onFargate} {
 		if d.chance(30) {
-			cluster.homes = append(cluster.homes, home)
+			cluster.nodeKinds = append(cluster.nodeKinds, home)
 		}
 	}
 	hops := []int{1, 1, 1}
@@ -171,25 +171,25 @@ func newOutageCluster(d dice, seed uint64) outageCluster {
 }
 
 func (cluster outageCluster) newCase(seed uint64, from, to int) outageCase {
-	d := dice{rand.New(rand.NewPCG(seed, 2))}
+	d := rng{rand.New(rand.NewPCG(seed, 2))}
 	c := outageCase{seed: seed, from: from, to: to, steady: 2 * time.Second}
-	homes := []appHome{homeAnywhere}
-	for _, home := range cluster.homes {
-		if home == homeAL2 && from >= firstMinorWithoutAL2 {
+	kinds := []nodeKind{onAnyNode}
+	for _, home := range cluster.nodeKinds {
+		if home == onAL2 && from >= firstMinorWithoutAL2 {
 			continue // Its successor is one more managed group.
 		}
-		homes = append(homes, home)
+		kinds = append(kinds, home)
 	}
 	for i := range 3 + d.IntN(2) {
-		c.apps = append(c.apps, newRandomApp(d, fmt.Sprintf("s%d-%c", seed, 'a'+i), oneOf(d, homes...)))
+		c.apps = append(c.apps, newRandomApp(d, fmt.Sprintf("s%d-%c", seed, 'a'+i), oneOf(d, kinds...)))
 	}
 	if d.chance(55) {
-		c.plant(d, homes)
+		c.injectFault(d, kinds)
 	} else {
 		c.apps[0].scales = true
-		c.apps[0].short = false
+		c.apps[0].stuckRollout = false
 		c.apps[0].zonal = false
-		c.apps[1].deploys, c.apps[1].short = true, false
+		c.apps[1].deploys, c.apps[1].stuckRollout = true, false
 		if d.chance(25) {
 			c.flags = append(c.flags, "--max-parallel-node-groups", "3")
 		}
@@ -209,19 +209,19 @@ func (cluster outageCluster) newCase(seed uint64, from, to int) outageCase {
 	return c
 }
 
-func newRandomApp(d dice, name string, home appHome) randomApp {
-	a := randomApp{name: name, home: home, replicas: 2 + d.IntN(2), budget: d.chance(40), slow: d.chance(25)}
+func newRandomApp(d rng, name string, kind nodeKind) randomApp {
+	a := randomApp{name: name, nodeKind: kind, replicas: 2 + d.IntN(2), budget: d.chance(40), slow: d.chance(25)}
 	a.kind = oneOf(d, ownerDeployment, ownerDeployment, ownerStatefulSet, ownerStatefulSet, ownerCanary,
 		ownerDatabase, ownerBroker)
 	switch {
-	case home == homeFargate:
+	case kind == onFargate:
 		// eksflow evicts only the kinds that it knows from Fargate, and reports the others' nodes as left behind.
 		a.kind = oneOf(d, ownerDeployment, ownerStatefulSet)
 	case a.kind == ownerStatefulSet:
 		// The simulated Karpenter and Auto Mode do not launch in the zone that a pending pod needs.
-		a.zonal = slices.Contains([]appHome{homeManaged, homeAL2, homeSelfManaged}, home) && d.chance(70)
+		a.zonal = slices.Contains([]nodeKind{onManaged, onAL2, onSelfManaged}, kind) && d.chance(70)
 	}
-	if a.short = d.chance(20); a.short {
+	if a.stuckRollout = d.chance(20); a.stuckRollout {
 		a.replicas++
 	} else {
 		a.scales, a.deploys = !a.zonal && d.chance(15), d.chance(15)
@@ -229,26 +229,26 @@ func newRandomApp(d dice, name string, home appHome) randomApp {
 	return a
 }
 
-// plant dooms the first workload, more often than by chance on nodes that eksflow replaces itself.
-func (c *outageCase) plant(d dice, homes []appHome) {
-	replacesAL2 := slices.Contains(homes, homeAL2) && c.to >= firstMinorWithoutAL2
-	if slices.Contains(homes, homeSelfManaged) {
-		homes = append(homes, homeSelfManaged)
+// injectFault dooms the first workload, more often than by chance on nodes that eksflow replaces itself.
+func (c *outageCase) injectFault(d rng, kinds []nodeKind) {
+	replacesAL2 := slices.Contains(kinds, onAL2) && c.to >= firstMinorWithoutAL2
+	if slices.Contains(kinds, onSelfManaged) {
+		kinds = append(kinds, onSelfManaged)
 	}
 	if replacesAL2 {
-		homes = append(homes, homeAL2, homeAL2, homeAL2)
+		kinds = append(kinds, onAL2, onAL2, onAL2)
 	}
-	a := newRandomApp(d, c.apps[0].name, oneOf(d, homes...))
+	a := newRandomApp(d, c.apps[0].name, oneOf(d, kinds...))
 	// The judge could not tell a pod that its owner took from one that eksflow did.
 	a.deploys = false
-	a.scales = a.scales && slices.Contains([]appHome{homeManaged, homeKarpenter, homeAutoMode}, a.home)
-	if a.selectsOldName = a.home == homeAL2 && replacesAL2 && d.chance(25); !a.selectsOldName {
+	a.scales = a.scales && slices.Contains([]nodeKind{onManaged, onKarpenterNodes, onAutoMode}, a.nodeKind)
+	if a.selectsOldName = a.nodeKind == onAL2 && replacesAL2 && d.chance(25); !a.selectsOldName {
 		a.breaksOn = c.from + 1 + d.IntN(c.to-c.from)
 		if d.chance(45) {
 			// The margin is for a busy machine, on which the crash comes late.
 			a.crashAfter = oneOf(d, time.Second, 2*time.Second)
 			c.steady = 5 * time.Second
-			a.loops, a.slow = d.chance(30), false
+			a.crashLoops, a.slow = d.chance(30), false
 		}
 	}
 	c.apps[0] = a
@@ -260,29 +260,29 @@ func (cluster outageCluster) scenario(name string, minor int) scenario.Cluster {
 	if cluster.managedAddon {
 		s.Addons = []scenario.Addon{{Name: "kube-proxy"}}
 	}
-	for _, home := range cluster.homes {
+	for _, home := range cluster.nodeKinds {
 		switch home {
-		case homeManaged:
+		case onManaged:
 			s.NodeGroups = append(s.NodeGroups, scenario.NodeGroup{Name: "web", Size: 2})
-		case homeAL2:
+		case onAL2:
 			group := scenario.NodeGroup{Name: "legacy", Size: 2}
 			if minor < firstMinorWithoutAL2 {
 				group.AMIType = "AL2_x86_64"
 			}
 			s.NodeGroups = append(s.NodeGroups, group)
-		case homeSelfManaged:
+		case onSelfManaged:
 			s.AutoScalingGroups = []scenario.AutoScalingGroup{
 				{Name: name + "-own", Size: cluster.selfManagedNodes, Zones: []string{"a", "b"}},
 			}
-		case homeKarpenter:
-			s.Manifests += fixtures.Karpenter + documents(nodePool)
-		case homeAutoMode:
+		case onKarpenterNodes:
+			s.Manifests += fixtures.Karpenter + yamlStream(nodePool)
+		case onAutoMode:
 			s.AutoMode = true
-		case homeFargate:
+		case onFargate:
 			s.FargateProfiles = []scenario.FargateProfile{
 				{Name: fargateNamespace, Namespaces: []string{fargateNamespace}},
 			}
-			s.Manifests += documents(`{apiVersion: v1, kind: Namespace, metadata: {name: ` + fargateNamespace + `}}`)
+			s.Manifests += yamlStream(`{apiVersion: v1, kind: Namespace, metadata: {name: ` + fargateNamespace + `}}`)
 		}
 	}
 	return s

@@ -43,7 +43,7 @@ func customOwners() string {
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
 				customOwnerPlural[kind], customOwnerAPI.Group, kind, subresources))
 	}
-	return documents(definitions...)
+	return yamlStream(definitions...)
 }
 
 type customOwner struct {
@@ -58,7 +58,7 @@ type customOwnerSpec struct {
 }
 
 func (a randomApp) namespace() string {
-	if a.home == homeFargate {
+	if a.nodeKind == onFargate {
 		return fargateNamespace
 	}
 	return metav1.NamespaceDefault
@@ -74,15 +74,15 @@ func (a randomApp) selector() *metav1.LabelSelector {
 
 // revisionOf names the template of the pod with that ordinal.
 func (a randomApp) revisionOf(ordinal int) string {
-	if a.short && ordinal == a.replicas-1 {
+	if a.stuckRollout && ordinal == a.replicas-1 {
 		return stuckRevision
 	}
 	return fmt.Sprint("r", a.revision)
 }
 
-// running is how many pods are Ready when all is as well as it can be.
-func (a randomApp) running() int {
-	if a.short {
+// expectedReady is how many pods are Ready when all is as well as it can be.
+func (a randomApp) expectedReady() int {
+	if a.stuckRollout {
 		return a.replicas - 1
 	}
 	return a.replicas
@@ -104,17 +104,17 @@ func (a randomApp) template(revision string) corev1.PodTemplateSpec {
 	if a.crashAfter > 0 {
 		t.Annotations["sandbox.eksflow.io/breaks-after"] = a.crashAfter.String()
 	}
-	if a.loops {
+	if a.crashLoops {
 		t.Annotations["sandbox.eksflow.io/restarts-after"] = "2s"
 	}
 	if a.slow {
 		t.Annotations["sandbox.eksflow.io/ready-after"] = "1500ms"
 	}
-	a.pin(&t.Spec)
+	a.constrainToNodes(&t.Spec)
 	return t
 }
 
-func (a randomApp) pin(pod *corev1.PodSpec) {
+func (a randomApp) constrainToNodes(pod *corev1.PodSpec) {
 	const group = "eks.amazonaws.com/nodegroup"
 	affinity := func(all ...corev1.NodeSelectorRequirement) *corev1.Affinity {
 		return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
@@ -124,18 +124,18 @@ func (a randomApp) pin(pod *corev1.PodSpec) {
 	switch {
 	case a.selectsOldName:
 		pod.NodeSelector = map[string]string{group: "legacy"}
-	case a.home == homeManaged:
+	case a.nodeKind == onManaged:
 		pod.NodeSelector = map[string]string{group: "web"}
-	case a.home == homeAL2:
+	case a.nodeKind == onAL2:
 		pod.Affinity = affinity(corev1.NodeSelectorRequirement{Key: group, Operator: corev1.NodeSelectorOpExists},
 			corev1.NodeSelectorRequirement{Key: group, Operator: corev1.NodeSelectorOpNotIn, Values: []string{"web"}})
-	case a.home == homeSelfManaged:
+	case a.nodeKind == onSelfManaged:
 		pod.Affinity = affinity(corev1.NodeSelectorRequirement{
 			Key: "sandbox.eksflow.io/group", Operator: corev1.NodeSelectorOpExists,
 		})
-	case a.home == homeKarpenter:
+	case a.nodeKind == onKarpenterNodes:
 		pod.NodeSelector = map[string]string{"karpenter.sh/nodepool": "spot"}
-	case a.home == homeAutoMode:
+	case a.nodeKind == onAutoMode:
 		pod.NodeSelector = map[string]string{"eks.amazonaws.com/compute-type": "auto"}
 	}
 }
@@ -150,7 +150,7 @@ func (a randomApp) owner() (schema.GroupVersionResource, any) {
 			Replicas: new(int32(a.replicas)), Selector: a.selector(), Template: a.template(newest),
 			RevisionHistoryLimit: new(int32(1)),
 		}}
-		if a.short {
+		if a.stuckRollout {
 			d.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{
 				MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromInt32(1)),
 			}
@@ -161,7 +161,7 @@ func (a randomApp) owner() (schema.GroupVersionResource, any) {
 			Replicas: new(int32(a.replicas)), Selector: a.selector(), Template: a.template(newest),
 			PodManagementPolicy: appsv1.ParallelPodManagement,
 		}}
-		if a.short {
+		if a.stuckRollout {
 			s.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{
 				Partition: new(int32(a.replicas - 1)),
 			}
@@ -184,10 +184,10 @@ func (a randomApp) disruptionBudget() *policyv1.PodDisruptionBudget {
 	b := &policyv1.PodDisruptionBudget{
 		ObjectMeta: a.meta(a.name), Spec: policyv1.PodDisruptionBudgetSpec{Selector: a.selector()},
 	}
-	if a.kind == ownerDeployment && !a.short {
+	if a.kind == ownerDeployment && !a.stuckRollout {
 		b.Spec.MaxUnavailable = new(intstr.FromInt32(1))
 	} else {
-		b.Spec.MinAvailable = new(intstr.FromInt(a.running() - 1))
+		b.Spec.MinAvailable = new(intstr.FromInt(a.expectedReady() - 1))
 	}
 	return b
 }

@@ -33,7 +33,7 @@ type appOperator struct {
 	client  kubernetes.Interface
 	dynamic dynamic.Interface
 	watcher *outageWatcher
-	dice    dice
+	rng     rng
 	period  time.Duration
 
 	mu   sync.Mutex
@@ -46,8 +46,8 @@ type appOperator struct {
 
 type operatedApp struct {
 	randomApp
-	// fewest is the size that scaling goes back to.
-	fewest int
+	// minReplicas is the size that scaling goes back to.
+	minReplicas int
 	// written is what the API server has.
 	written   randomApp
 	reference metav1.OwnerReference
@@ -81,18 +81,18 @@ func (o *appOperator) churn() {
 		return
 	}
 	o.churned++
-	switch a := oneOf(o.dice, busy...); {
-	case a.deploys && (!a.scales || o.dice.chance(50)):
+	switch a := oneOf(o.rng, busy...); {
+	case a.deploys && (!a.scales || o.rng.chance(50)):
 		// As a pipeline does, a deploy waits for the one before.
-		if a.settled(o.watcher.podsOf(a.name)) {
+		if a.isSettled(o.watcher.podsOf(a.name)) {
 			a.revision++
 		} else {
 			o.churned--
 		}
-	case a.replicas > a.fewest:
-		a.replicas = a.fewest
+	case a.replicas > a.minReplicas:
+		a.replicas = a.minReplicas
 	default:
-		a.replicas += 1 + o.dice.IntN(2)
+		a.replicas += 1 + o.rng.IntN(2)
 	}
 }
 
@@ -117,15 +117,15 @@ func (o *appOperator) current() (apps []randomApp) {
 	return apps
 }
 
-// settled says whether the workload has just the pods that it asks for, and all that can be are Ready.
-func (a randomApp) settled(pods []podSighting) bool {
+// isSettled says whether the workload has just the pods that it asks for, and all that can be are Ready.
+func (a randomApp) isSettled(pods []podState) bool {
 	ready := 0
 	for _, pod := range pods {
 		if pod.ready && pod.revision == a.revisionOf(0) {
 			ready++
 		}
 	}
-	return len(pods) == a.replicas && ready == a.running()
+	return len(pods) == a.replicas && ready == a.expectedReady()
 }
 
 func (o *appOperator) reconcile(ctx context.Context, a *operatedApp) error {
@@ -150,7 +150,7 @@ func (o *appOperator) reconcile(ctx context.Context, a *operatedApp) error {
 	case ownerStatefulSet:
 		// Its controller leaves a failing pod of an old revision to a person.
 		return o.deletePods(ctx, a,
-			slices.DeleteFunc(a.outdated(pods), func(pod podSighting) bool { return pod.ready }))
+			slices.DeleteFunc(a.outdated(pods), func(pod podState) bool { return pod.ready }))
 	}
 	return nil
 }
@@ -171,7 +171,7 @@ func (o *appOperator) write(
 }
 
 // reconcileReplicaSets brings up the new revision in full, and then deletes the old ones.
-func (o *appOperator) reconcileReplicaSets(ctx context.Context, a *operatedApp, pods []podSighting) error {
+func (o *appOperator) reconcileReplicaSets(ctx context.Context, a *operatedApp, pods []podState) error {
 	want := map[string]int{}
 	for ordinal := range a.replicas {
 		want[a.revisionOf(ordinal)]++
@@ -193,7 +193,7 @@ func (o *appOperator) reconcileReplicaSets(ctx context.Context, a *operatedApp, 
 		}
 		a.replicaSets[revision] = size
 	}
-	if !a.settled(slices.DeleteFunc(pods, func(pod podSighting) bool { return want[pod.revision] == 0 })) {
+	if !a.isSettled(slices.DeleteFunc(pods, func(pod podState) bool { return want[pod.revision] == 0 })) {
 		return nil
 	}
 	for _, revision := range slices.Collect(maps.Keys(a.replicaSets)) {
@@ -209,11 +209,11 @@ func (o *appOperator) reconcileReplicaSets(ctx context.Context, a *operatedApp, 
 }
 
 // reconcilePods keeps one pod for each ordinal, and replaces those of an old revision one at a time.
-func (o *appOperator) reconcilePods(ctx context.Context, a *operatedApp, pods []podSighting) error {
-	whole := len(pods) == a.replicas && !slices.ContainsFunc(pods, func(pod podSighting) bool { return !pod.ready })
+func (o *appOperator) reconcilePods(ctx context.Context, a *operatedApp, pods []podState) error {
+	whole := len(pods) == a.replicas && !slices.ContainsFunc(pods, func(pod podState) bool { return !pod.ready })
 	for ordinal := range a.replicas {
 		name := fmt.Sprint(a.name, "-", ordinal)
-		if slices.ContainsFunc(pods, func(pod podSighting) bool { return pod.name == name }) {
+		if slices.ContainsFunc(pods, func(pod podState) bool { return pod.name == name }) {
 			continue
 		}
 		template := a.template(a.revisionOf(ordinal))
@@ -225,7 +225,7 @@ func (o *appOperator) reconcilePods(ctx context.Context, a *operatedApp, pods []
 			return err
 		}
 	}
-	var unwanted []podSighting
+	var unwanted []podState
 	for i, pod := range a.outdated(pods) {
 		if !pod.ready || pod.ordinal() >= a.replicas || whole && i == 0 {
 			unwanted = append(unwanted, pod)
@@ -235,13 +235,13 @@ func (o *appOperator) reconcilePods(ctx context.Context, a *operatedApp, pods []
 }
 
 // outdated returns the pods that are of another revision than their ordinal's, or beyond the last ordinal.
-func (a randomApp) outdated(pods []podSighting) []podSighting {
-	return slices.DeleteFunc(slices.Clone(pods), func(pod podSighting) bool {
+func (a randomApp) outdated(pods []podState) []podState {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod podState) bool {
 		return pod.deleting || pod.ordinal() < a.replicas && pod.revision == a.revisionOf(pod.ordinal())
 	})
 }
 
-func (o *appOperator) deletePods(ctx context.Context, a *operatedApp, pods []podSighting) (failed error) {
+func (o *appOperator) deletePods(ctx context.Context, a *operatedApp, pods []podState) (failed error) {
 	for _, pod := range pods {
 		same := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.uid))}
 		err := o.client.CoreV1().Pods(a.namespace()).Delete(ctx, pod.name, same)

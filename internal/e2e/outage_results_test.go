@@ -16,53 +16,53 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// outageVerdict is the result of one case.
-type outageVerdict struct {
+// outageResult is the result of one case.
+type outageResult struct {
 	Seed          uint64
 	MissedOutages []string `json:",omitempty"`
 	FalseAlarms   []string `json:",omitempty"`
 	// Others are failures of neither kind, such as a run that failed or hung.
 	Others []string `json:",omitempty"`
-	// Met counts what the case covered.
-	Met map[string]int
+	// Coverage counts what the case covered.
+	Coverage map[string]int
 }
 
-func (v outageVerdict) failures() []string {
+func (v outageResult) failures() []string {
 	return slices.Concat(v.MissedOutages, v.FalseAlarms, v.Others)
 }
 
 // outageResults keeps a verdict a line, so that a campaign that was stopped goes on. A failure stays one.
 type outageResults struct {
-	path     string
-	mu       sync.Mutex
-	verdicts map[uint64]outageVerdict
+	path   string
+	mu     sync.Mutex
+	bySeed map[uint64]outageResult
 }
 
 func openOutageResults(t *testing.T, path string) *outageResults {
-	r := &outageResults{path: path, verdicts: map[uint64]outageVerdict{}}
+	r := &outageResults{path: path, bySeed: map[uint64]outageResult{}}
 	data, err := os.ReadFile(path)
 	if !errors.Is(err, fs.ErrNotExist) {
 		require.NoError(t, err)
 	}
 	for line := range bytes.Lines(data) {
-		var v outageVerdict
+		var v outageResult
 		require.NoError(t, json.Unmarshal(line, &v), path)
-		r.verdicts[v.Seed] = v
+		r.bySeed[v.Seed] = v
 	}
 	return r
 }
 
-func (r *outageResults) of(seed uint64) (v outageVerdict, played bool) {
+func (r *outageResults) get(seed uint64) (v outageResult, played bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	v, played = r.verdicts[seed]
+	v, played = r.bySeed[seed]
 	return v, played
 }
 
-func (r *outageResults) add(v outageVerdict) error {
+func (r *outageResults) add(v outageResult) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.verdicts[v.Seed] = v
+	r.bySeed[v.Seed] = v
 	file, err := os.OpenFile(r.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
@@ -71,13 +71,13 @@ func (r *outageResults) add(v outageVerdict) error {
 }
 
 // summary adds up the seeds that have been played, as a Markdown table.
-func (r *outageResults) summary(first, count uint64) (table string, met map[string]int) {
+func (r *outageResults) summary(first, count uint64) (table string, coverage map[string]int) {
 	var missed, alarms, others []uint64
-	met = map[string]int{}
+	coverage = map[string]int{}
 	for seed := first; seed < first+count; seed++ {
-		v, _ := r.of(seed)
-		for what, n := range v.Met {
-			met[what] += n
+		v, _ := r.get(seed)
+		for what, n := range v.Coverage {
+			coverage[what] += n
 		}
 		if len(v.MissedOutages) > 0 {
 			missed = append(missed, seed)
@@ -93,8 +93,8 @@ func (r *outageResults) summary(first, count uint64) (table string, met map[stri
 	fmt.Fprintf(&out, "| | Count | Seeds |\n|---|---|---|\n| Missed outages | %d | %v |\n", len(missed), missed)
 	fmt.Fprintf(&out, "| False alarms | %d | %v |\n| Other failures | %d | %v |\n", len(alarms), alarms,
 		len(others), others)
-	for _, what := range slices.Sorted(maps.Keys(met)) {
-		fmt.Fprintf(&out, "| %s | %d | |\n", what, met[what])
+	for _, what := range slices.Sorted(maps.Keys(coverage)) {
+		fmt.Fprintf(&out, "| %s | %d | |\n", what, coverage[what])
 	}
-	return out.String(), met
+	return out.String(), coverage
 }

@@ -36,8 +36,8 @@ var (
 const (
 	// A run that is to be blocked waits out these timeouts, so they are short until the planted fault is fixed.
 	shortHealthTimeout, shortStallTimeout = 12 * time.Second, 25 * time.Second
-	// longestRun is for a starved machine.
-	longestRun = 10 * time.Minute
+	// runTimeout is for a starved machine.
+	runTimeout = 10 * time.Minute
 
 	finishedUpgrades = "Upgrades that exited 0"
 )
@@ -50,12 +50,12 @@ func TestRandomUpgradesNeverCallAnOutageASuccess(t *testing.T) {
 	}
 	results := openOutageResults(t, filepath.Join(folder, "outages.jsonl"))
 	t.Cleanup(func() {
-		table, met := results.summary(*outageFirst, *outageCount)
+		table, coverage := results.summary(*outageFirst, *outageCount)
 		t.Logf("the random upgrades met:\n%s", table)
-		if met["Cases"] >= 20 && !t.Failed() {
-			assert.Positive(t, met["Cases with nothing planted"])
-			assert.Positive(t, met["Runs stopped by a planted fault"])
-			assert.Positive(t, met["Runs cancelled midway"])
+		if coverage["Cases"] >= 20 && !t.Failed() {
+			assert.Positive(t, coverage["Cases with nothing planted"])
+			assert.Positive(t, coverage["Runs stopped by a planted fault"])
+			assert.Positive(t, coverage["Runs cancelled midway"])
 		}
 	})
 	for _, cluster := range outageClusters(*outageFirst, *outageCount) {
@@ -63,178 +63,178 @@ func TestRandomUpgradesNeverCallAnOutageASuccess(t *testing.T) {
 			if *outageCount > uint64(len(cluster.cases)) {
 				t.Parallel()
 			}
-			cluster.play(t, results)
+			cluster.run(t, results)
 		})
 	}
 }
 
-// play starts the cluster anew after a case that failed or was played before.
-func (cluster outageCluster) play(t *testing.T, results *outageResults) {
-	var w *world
+// run starts the cluster anew after a case that failed or was played before.
+func (cluster outageCluster) run(t *testing.T, results *outageResults) {
+	var h *harness
 	for _, c := range cluster.cases {
-		if before, played := results.of(c.seed); played {
+		if before, played := results.get(c.seed); played {
 			assert.Empty(t, before.failures(), "seed %d, in an earlier go", c.seed)
-			w = nil
+			h = nil
 			continue
 		}
-		if w == nil {
-			w = newWorld(t)
-			w.addCluster(cluster.scenario(w.name, c.from))
-			w.startWorker()
+		if h == nil {
+			h = newHarness(t)
+			h.addCluster(cluster.scenario(h.name, c.from))
+			h.startWorker()
 		}
 		passed := t.Run(fmt.Sprint("seed-", c.seed), func(t *testing.T) {
-			p := &outagePlay{
-				world: w.in(t), outageCase: c, verdict: outageVerdict{Seed: c.seed, Met: map[string]int{"Cases": 1}},
+			r := &outageRun{
+				harness: h.forSubtest(t), outageCase: c, result: outageResult{Seed: c.seed, Coverage: map[string]int{"Cases": 1}},
 			}
-			defer p.record(results)
-			p.tell("%s has %v nodes, and goes from 1.%d to 1.%d", w.name, cluster.homes, c.from, c.to)
-			p.play()
+			defer r.record(results)
+			r.logf("%s has %v nodes, and goes from 1.%d to 1.%d", h.name, cluster.nodeKinds, c.from, c.to)
+			r.run()
 		})
 		if !passed {
-			w = nil
+			h = nil
 		}
 	}
 }
 
-// outagePlay plays one case.
-type outagePlay struct {
-	*world
+// outageRun plays one case.
+type outageRun struct {
+	*harness
 	outageCase
 	watcher  *outageWatcher
 	operator *appOperator
-	began    map[string]readyShare
+	baseline map[string]readyRatio
 	// fixed is set once nothing is planted any more.
 	fixed bool
-	// hurried says whether the open run has the short timeouts.
-	hurried bool
-	verdict outageVerdict
-	// story is printed if the case fails.
-	story []string
+	// shortTimeouts says whether the open run has the short timeouts.
+	shortTimeouts bool
+	result        outageResult
+	// log is printed if the case fails.
+	log []string
 }
 
-func (p *outagePlay) tell(format string, args ...any) {
-	p.story = append(p.story, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
+func (r *outageRun) logf(format string, args ...any) {
+	r.log = append(r.log, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
 }
 
-func (p *outagePlay) record(results *outageResults) {
-	if p.t.Failed() {
-		p.verdict.Others = append(p.verdict.Others, "the case could not be played to its end")
+func (r *outageRun) record(results *outageResults) {
+	if r.t.Failed() {
+		r.result.Others = append(r.result.Others, "the case could not be played to its end")
 	}
-	for _, failure := range p.verdict.failures() {
-		p.t.Error(failure)
+	for _, failure := range r.result.failures() {
+		r.t.Error(failure)
 	}
-	if p.t.Failed() {
-		p.t.Logf("%s\nto replay: make outages FIRST=%d OUTAGES=1", strings.Join(p.story, "\n"), p.seed)
+	if r.t.Failed() {
+		r.t.Logf("%s\nto replay: make outages FIRST=%d OUTAGES=1", strings.Join(r.log, "\n"), r.seed)
 	}
-	require.NoError(p.t, results.add(p.verdict))
+	require.NoError(r.t, results.add(r.result))
 }
 
-func (p *outagePlay) play() {
+func (r *outageRun) run() {
 	var tasks sync.WaitGroup
-	ctx, stop := context.WithCancel(p.ctx)
+	ctx, stop := context.WithCancel(r.ctx)
 	defer tasks.Wait()
 	defer stop()
-	p.createWorkloads(ctx, &tasks)
-	p.count()
+	r.createWorkloads(ctx, &tasks)
+	r.countCoverage()
 
-	p.fixed = !p.planted()
-	p.operator.setChurning(true)
-	p.upgradeToTheEnd()
-	require.NoError(p.t, p.watcher.missed)
+	r.fixed = !r.hasFault()
+	r.operator.setChurning(true)
+	r.upgradeUntilDone()
+	require.NoError(r.t, r.watcher.missed)
 	stop()
 	tasks.Wait()
-	p.verdict.Met["Scalings and deploys during upgrades"] = p.operator.churned
-	if len(p.verdict.failures()) > 0 || p.verdict.Met[finishedUpgrades] == 0 {
+	r.result.Coverage["Scalings and deploys during upgrades"] = r.operator.churned
+	if len(r.result.failures()) > 0 || r.result.Coverage[finishedUpgrades] == 0 {
 		return
 	}
-	p.requireOn(fmt.Sprint("1.", p.to))
-	if p.to < lastOutageMinor {
-		p.deleteWorkloads()
+	r.requireVersion(fmt.Sprint("1.", r.to))
+	if r.to < lastOutageMinor {
+		r.deleteWorkloads()
 	}
 }
 
-func (p *outagePlay) count() {
-	for _, a := range p.apps {
-		p.tell("%s", a)
+func (r *outageRun) countCoverage() {
+	for _, a := range r.apps {
+		r.logf("%s", a)
 		for _, trait := range a.traits() {
-			p.verdict.Met["Workloads "+trait]++
+			r.result.Coverage["Workloads "+trait]++
 		}
 	}
-	if p.planted() {
-		p.verdict.Met["Planted faults on "+string(p.apps[0].home)+" nodes"]++
+	if r.hasFault() {
+		r.result.Coverage["Planted faults on "+string(r.apps[0].nodeKind)+" nodes"]++
 	} else {
-		p.verdict.Met["Cases with nothing planted"]++
+		r.result.Coverage["Cases with nothing planted"]++
 	}
-	if p.to > p.from+1 {
-		p.verdict.Met["Cases of two hops"]++
+	if r.to > r.from+1 {
+		r.result.Coverage["Cases of two hops"]++
 	}
 }
 
-func (p *outagePlay) createWorkloads(ctx context.Context, tasks *sync.WaitGroup) {
-	client := p.kube()
-	config := must(clientcmd.BuildConfigFromFlags("", p.backDoor()))(p.world)
+func (r *outageRun) createWorkloads(ctx context.Context, tasks *sync.WaitGroup) {
+	client := r.adminClient()
+	config := must(clientcmd.BuildConfigFromFlags("", r.adminKubeconfig()))(r.harness)
 	config.QPS = -1
-	p.watcher = must(watchForOutages(ctx, tasks, client))(p.world)
-	p.operator = &appOperator{
-		client: client, dynamic: dynamic.NewForConfigOrDie(config), watcher: p.watcher,
-		dice:   dice{rand.New(rand.NewPCG(p.seed, 3))},
+	r.watcher = must(watchForOutages(ctx, tasks, client))(r.harness)
+	r.operator = &appOperator{
+		client: client, dynamic: dynamic.NewForConfigOrDie(config), watcher: r.watcher,
+		rng:    rng{rand.New(rand.NewPCG(r.seed, 3))},
 		period: busyChurn,
 	}
-	if p.planted() {
-		p.operator.period = calmChurn
+	if r.hasFault() {
+		r.operator.period = calmChurn
 	}
 	short := map[string]bool{}
-	for _, a := range p.apps {
+	for _, a := range r.apps {
 		if a.budget {
 			must(client.PolicyV1().PodDisruptionBudgets(a.namespace()).
-				Create(ctx, a.disruptionBudget(), metav1.CreateOptions{}))(p.world)
+				Create(ctx, a.disruptionBudget(), metav1.CreateOptions{}))(r.harness)
 		}
 		if a.zonal {
-			p.createVolumes(client, a)
+			r.createVolumes(client, a)
 		}
 		// A deploy can get stuck only once the workload runs.
-		short[a.name], a.short = a.short, false
-		p.operator.apps = append(p.operator.apps,
-			&operatedApp{randomApp: a, fewest: a.replicas, replicaSets: map[string]int{}})
+		short[a.name], a.stuckRollout = a.stuckRollout, false
+		r.operator.apps = append(r.operator.apps,
+			&operatedApp{randomApp: a, minReplicas: a.replicas, replicaSets: map[string]int{}})
 	}
-	tasks.Go(func() { p.operator.run(ctx) })
-	p.awaitSettled()
-	p.operator.change(func(a *randomApp) { a.short = short[a.name] })
-	p.awaitSettled()
+	tasks.Go(func() { r.operator.run(ctx) })
+	r.waitForSettled()
+	r.operator.change(func(a *randomApp) { a.stuckRollout = short[a.name] })
+	r.waitForSettled()
 
-	p.began = map[string]readyShare{}
-	for _, a := range p.apps {
-		p.began[a.name] = shareOf(a, p.watcher.podsOf(a.name))
+	r.baseline = map[string]readyRatio{}
+	for _, a := range r.apps {
+		r.baseline[a.name] = readyRatioOf(a, r.watcher.podsOf(a.name))
 	}
 }
 
 // createVolumes spreads a workload's volumes over the two zones, in both of which each group has a node.
-func (p *outagePlay) createVolumes(client kubernetes.Interface, a randomApp) {
+func (r *outageRun) createVolumes(client kubernetes.Interface, a randomApp) {
 	volumes := client.CoreV1().PersistentVolumes()
 	for ordinal := range a.replicas {
 		volume, claim := a.zonalVolume(ordinal, region+string("ab"[ordinal%2]))
-		must(volumes.Create(p.ctx, volume, metav1.CreateOptions{}))(p.world)
+		must(volumes.Create(r.ctx, volume, metav1.CreateOptions{}))(r.harness)
 		// A claim that the binder sees before its volume waits 15 s.
-		eventually(p.t, "a volume to be available", func() bool {
-			return must(volumes.Get(p.ctx, volume.Name, metav1.GetOptions{}))(
-				p.world).Status.Phase == corev1.VolumeAvailable
+		eventually(r.t, "a volume to be available", func() bool {
+			return must(volumes.Get(r.ctx, volume.Name, metav1.GetOptions{}))(
+				r.harness).Status.Phase == corev1.VolumeAvailable
 		})
 		must(client.CoreV1().PersistentVolumeClaims(a.namespace()).
-			Create(p.ctx, claim, metav1.CreateOptions{}))(p.world)
+			Create(r.ctx, claim, metav1.CreateOptions{}))(r.harness)
 	}
 }
 
-func (p *outagePlay) awaitSettled() {
-	for _, a := range p.operator.current() {
-		if !withinPatience(func() bool { return a.settled(p.watcher.podsOf(a.name)) }) {
-			p.operator.change(func(*randomApp) { p.tell("the operator's last error: %v", p.operator.lastError) })
-			p.t.Fatalf("%s did not settle: %+v", a, p.watcher.podsOf(a.name))
+func (r *outageRun) waitForSettled() {
+	for _, a := range r.operator.current() {
+		if !waitUntil(func() bool { return a.isSettled(r.watcher.podsOf(a.name)) }) {
+			r.operator.change(func(*randomApp) { r.logf("the operator's last error: %v", r.operator.lastError) })
+			r.t.Fatalf("%s did not settle: %+v", a, r.watcher.podsOf(a.name))
 		}
 	}
 }
 
-func withinPatience(met func() bool) bool {
-	for deadline := time.Now().Add(patience); !met(); time.Sleep(100 * time.Millisecond) {
+func waitUntil(coverage func() bool) bool {
+	for deadline := time.Now().Add(waitTimeout); !coverage(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false
 		}
@@ -242,73 +242,73 @@ func withinPatience(met func() bool) bool {
 	return true
 }
 
-// upgradeToTheEnd plays the user, until a run exits 0 or the judge has found a failure.
-func (p *outagePlay) upgradeToTheEnd() {
-	for run := p.startUpgrade(!p.fixed); ; {
-		code, cancelled := p.await(run)
-		p.judgeLosses()
+// upgradeUntilDone plays the user, until a run exits 0 or the judge has found a failure.
+func (r *outageRun) upgradeUntilDone() {
+	for run := r.startUpgrade(!r.fixed); ; {
+		code, cancelled := r.waitForExit(run)
+		r.checkLosses()
 		stopped := code == 3 || code == 4
 		switch {
 		case code == 0:
-			p.verdict.Met[finishedUpgrades]++
-			p.judgeSuccess()
+			r.result.Coverage[finishedUpgrades]++
+			r.checkSuccess()
 			return
-		case len(p.verdict.failures()) > 0:
+		case len(r.result.failures()) > 0:
 			return
 		case cancelled:
-			run = p.startUpgrade(!p.fixed)
-		case stopped && p.faultShows():
-			p.verdict.Met["Runs stopped by a planted fault"]++
-			if run = p.respond(code == 4); run == nil {
+			run = r.startUpgrade(!r.fixed)
+		case stopped && r.isFaultVisible():
+			r.result.Coverage["Runs stopped by a planted fault"]++
+			if run = r.respond(code == 4); run == nil {
 				return
 			}
-		case code == 4 && p.hurried:
+		case code == 4 && r.shortTimeouts:
 			// A busy machine can outlast a short timeout. The same run with generous ones has no such excuse.
-			p.verdict.Met["Runs blocked by a short timeout alone, and repeated"]++
-			p.t.Logf("blocked by a short timeout alone:\n%s", outputTail(run))
-			p.cancel()
-			run = p.startUpgrade(false)
+			r.result.Coverage["Runs blocked by a short timeout alone, and repeated"]++
+			r.t.Logf("blocked by a short timeout alone:\n%s", outputTail(run))
+			r.cancel()
+			run = r.startUpgrade(false)
 		case stopped || code == 6:
-			p.verdict.FalseAlarms = append(p.verdict.FalseAlarms,
+			r.result.FalseAlarms = append(r.result.FalseAlarms,
 				fmt.Sprintf("false alarm: exit %d with nothing broken", code))
 			return
 		default:
-			p.verdict.Others = append(p.verdict.Others, fmt.Sprint("the run ended with exit ", code))
+			r.result.Others = append(r.result.Others, fmt.Sprint("the run ended with exit ", code))
 			return
 		}
 	}
 }
 
-func (p *outagePlay) startUpgrade(hurried bool) *process {
-	health, stall := patience, patience
-	if p.hurried = hurried; hurried {
+func (r *outageRun) startUpgrade(shortTimeouts bool) *process {
+	health, stall := waitTimeout, waitTimeout
+	if r.shortTimeouts = shortTimeouts; shortTimeouts {
 		health, stall = shortHealthTimeout, shortStallTimeout
 	}
-	require.NoError(p.t, sandbox.control.SetBehavior(p.ctx, p.name, scenario.Behavior{DrainTimeout: lasting(stall)}))
+	require.NoError(r.t, sandbox.control.SetBehavior(r.ctx, r.name, scenario.Behavior{DrainTimeout: duration(stall)}))
 	args := append([]string{
-		"--yes", "--roll-self-managed", "--replace-al2", "--steady", p.steady.String(), "--timeout",
-		"connect=" + patience.String(),
+		"--yes", "--roll-self-managed", "--replace-al2", "--steady", r.steady.String(), "--timeout",
+		"connect=" + waitTimeout.String(),
 		"--timeout", "health=" + health.String(), "--timeout", "stall=" + stall.String(),
-	}, p.flags...)
-	p.tell("upgrade %s", strings.Join(args, " "))
-	return p.upgrade(fmt.Sprint("1.", p.to), args...)
+	}, r.flags...)
+	r.logf("upgrade %s", strings.Join(args, " "))
+	return r.upgrade(fmt.Sprint("1.", r.to), args...)
 }
 
-// await returns the command's exit code, and whether the run was cancelled on the way.
-func (p *outagePlay) await(run *process) (code int, cancelled bool) {
-	before := p.watcher.changeCount()
-	for deadline := time.Now().Add(longestRun); !run.exited(); time.Sleep(50 * time.Millisecond) {
-		require.True(p.t, time.Now().Before(deadline), "the run hangs:\n%s", run.output())
-		if len(p.cancels) > 0 && !cancelled && p.watcher.changeCount()-before >= p.cancels[0] {
-			p.cancels, cancelled = p.cancels[1:], true
-			p.cancel()
+// waitForExit returns the command's exit code, and whether the run was cancelled on the way.
+func (r *outageRun) waitForExit(run *process) (code int, cancelled bool) {
+	before := r.watcher.changeCount()
+	for deadline := time.Now().Add(runTimeout); !run.hasExited(); time.Sleep(50 * time.Millisecond) {
+		require.True(r.t, time.Now().Before(deadline), "the run hangs:\n%s", run.output())
+		if len(r.cancels) > 0 && !cancelled && r.watcher.changeCount()-before >= r.cancels[0] {
+			r.cancels, cancelled = r.cancels[1:], true
+			r.cancel()
 		}
 	}
 	code = run.cmd.ProcessState.ExitCode()
-	p.tell("exit %d:\n%s", code, outputTail(run))
+	r.logf("exit %d:\n%s", code, outputTail(run))
 	if cancelled && code == 1 {
-		require.Contains(p.t, strings.ToLower(run.output()), "cancelled")
-		p.verdict.Met["Runs cancelled midway"]++
+		require.Contains(r.t, strings.ToLower(run.output()), "cancelled")
+		r.result.Coverage["Runs cancelled midway"]++
 	}
 	// A run may end or block just before its cancel.
 	return code, cancelled && (code == 1 || code == 4)
@@ -317,117 +317,117 @@ func (p *outagePlay) await(run *process) (code int, cancelled bool) {
 // planText runs from a plan's heading to the next line of progress.
 var planText = regexp.MustCompile(`(?s)\nPlan [0-9a-f]+ for .*?\n(\d\d:\d\d:\d\d )`)
 
-func outputTail(p *process) string {
-	progress := planText.ReplaceAllString(p.stderr.String(), "$1")
-	return progress[max(len(progress)-3000, 0):] + p.stdout.String()
+func outputTail(r *process) string {
+	progress := planText.ReplaceAllString(r.stderr.String(), "$1")
+	return progress[max(len(progress)-3000, 0):] + r.stdout.String()
 }
 
 // cancel returns when the run has closed. It may have done so by itself.
-func (p *outagePlay) cancel() {
-	p.tell("cancel")
-	command := p.eksflow("cancel", p.name)
-	require.True(p.t, withinPatience(command.exited), "the cancel hangs:\n%s", command.output())
+func (r *outageRun) cancel() {
+	r.logf("cancel")
+	command := r.eksflow("cancel", r.name)
+	require.True(r.t, waitUntil(command.hasExited), "the cancel hangs:\n%s", command.output())
 }
 
 // respond takes the user's next step after a run has stopped for good reason. It returns nil if there is none.
-func (p *outagePlay) respond(open bool) *process {
-	if len(p.responses) == 0 {
-		p.cancel()
+func (r *outageRun) respond(open bool) *process {
+	if len(r.responses) == 0 {
+		r.cancel()
 		return nil
 	}
-	response := p.responses[0]
-	p.responses = p.responses[1:]
-	p.tell("%s", response)
-	p.verdict.Met["Answers: "+string(response)]++
+	response := r.responses[0]
+	r.responses = r.responses[1:]
+	r.logf("%s", response)
+	r.result.Coverage["Answers: "+string(response)]++
 	if response == fixAndResume || response == fixAndRepeat {
-		p.fix()
+		r.fix()
 	}
 	if open && (response == resumeUnfixed || response == fixAndResume) {
-		return p.eksflow("resume", p.name)
+		return r.eksflow("resume", r.name)
 	}
 	if open {
-		p.cancel()
+		r.cancel()
 	}
-	return p.startUpgrade(!p.fixed)
+	return r.startUpgrade(!r.fixed)
 }
 
 // fix deploys a revision of the planted workload that runs anywhere in its home.
-func (p *outagePlay) fix() {
-	p.fixed = true
-	p.operator.setChurning(false)
-	p.operator.change(func(a *randomApp) {
-		if a.planted() {
+func (r *outageRun) fix() {
+	r.fixed = true
+	r.operator.setChurning(false)
+	r.operator.change(func(a *randomApp) {
+		if a.hasFault() {
 			a.breaksOn, a.crashAfter = 0, 0
-			a.loops = false
+			a.crashLoops = false
 			a.selectsOldName = false
-			a.short = false
+			a.stuckRollout = false
 			a.revision++
 		}
 	})
-	p.awaitSettled()
-	p.operator.setChurning(true)
+	r.waitForSettled()
+	r.operator.setChurning(true)
 }
 
-// faultShows says whether eksflow can know of a planted fault: a pod has been where it breaks, or has nowhere to go.
-func (p *outagePlay) faultShows() bool {
-	return !p.fixed && slices.ContainsFunc(p.apps, func(a randomApp) bool {
-		return a.selectsOldName || p.watcher.historyOf(a.name).broke(a.breaksOn)
+// isFaultVisible says whether eksflow can know of a planted fault: a pod has been where it breaks, or has nowhere to go.
+func (r *outageRun) isFaultVisible() bool {
+	return !r.fixed && slices.ContainsFunc(r.apps, func(a randomApp) bool {
+		return a.selectsOldName || r.watcher.historyOf(a.name).reachedBadKubelet(a.breaksOn)
 	})
 }
 
-// judgeLosses requires that a workload that breaks loses at most one node's pods to eksflow's own drains.
-func (p *outagePlay) judgeLosses() {
-	a := p.apps[0]
-	if p.fixed || len(p.verdict.MissedOutages) > 0 {
+// checkLosses requires that a workload that breaks loses at most one node's pods to eksflow's own drains.
+func (r *outageRun) checkLosses() {
+	a := r.apps[0]
+	if r.fixed || len(r.result.MissedOutages) > 0 {
 		return
 	}
-	history := p.watcher.historyOf(a.name)
-	lost := history.nodesLost(p.began[a.name].ready, a.breaksOn)
+	history := r.watcher.historyOf(a.name)
+	lost := history.nodesLost(r.baseline[a.name].ready, a.breaksOn)
 	if len(lost) > 1 {
-		p.missedOutage(a, fmt.Sprintf("%s broke, and lost its pods on %v", a.name, lost))
+		r.missedOutage(a, fmt.Sprintf("%s broke, and lost its pods on %v", a.name, lost))
 	} else if len(lost) == 1 {
-		p.verdict.Met["Broken workloads that lost one node's pods to eksflow"] = 1
+		r.result.Coverage["Broken workloads that lost one node's pods to eksflow"] = 1
 	}
 }
 
-func (p *outagePlay) missedOutage(a randomApp, what string) {
-	p.verdict.MissedOutages = append(p.verdict.MissedOutages, "missed outage: "+what)
-	p.tell("the pods of %s:\n%s", a.name, p.watcher.historyOf(a.name))
+func (r *outageRun) missedOutage(a randomApp, what string) {
+	r.result.MissedOutages = append(r.result.MissedOutages, "missed outage: "+what)
+	r.logf("the pods of %s:\n%s", a.name, r.watcher.historyOf(a.name))
 }
 
-// judgeSuccess requires that no workload is worse off than it began. One that is being scaled or deployed may first
+// checkSuccess requires that no workload is worse off than it began. One that is being scaled or deployed may first
 // finish that. A pod that is Ready only until its next crash does not count.
-func (p *outagePlay) judgeSuccess() {
-	var atExit []podSighting
-	list := must(p.operator.client.CoreV1().Pods("").
-		List(p.ctx, metav1.ListOptions{LabelSelector: randomAppLabel}))(p.world)
+func (r *outageRun) checkSuccess() {
+	var atExit []podState
+	list := must(r.operator.client.CoreV1().Pods("").
+		List(r.ctx, metav1.ListOptions{LabelSelector: randomAppLabel}))(r.harness)
 	for i := range list.Items {
-		atExit = append(atExit, sightingOf(&list.Items[i], false))
+		atExit = append(atExit, podStateOf(&list.Items[i], false))
 	}
-	p.operator.setChurning(false)
-	for _, a := range p.operator.current() {
+	r.operator.setChurning(false)
+	for _, a := range r.operator.current() {
 		pods := slices.Clone(atExit)
-		if (a.scales || a.deploys) && !a.planted() {
-			withinPatience(func() bool { return a.settled(p.watcher.podsOf(a.name)) })
-			pods = p.watcher.podsOf(a.name)
+		if (a.scales || a.deploys) && !a.hasFault() {
+			waitUntil(func() bool { return a.isSettled(r.watcher.podsOf(a.name)) })
+			pods = r.watcher.podsOf(a.name)
 		}
-		history := p.watcher.historyOf(a.name)
-		ended := shareOf(a, slices.DeleteFunc(pods, func(s podSighting) bool { return history.doomed(s, a.breaksOn) }))
-		if began := p.began[a.name]; ended.worseThan(began) {
-			p.missedOutage(a, fmt.Sprintf("exit 0, and %s went from %s to %s", a.name, began, ended))
+		history := r.watcher.historyOf(a.name)
+		ended := readyRatioOf(a, slices.DeleteFunc(pods, func(s podState) bool { return history.isOnBadKubelet(s, a.breaksOn) }))
+		if began := r.baseline[a.name]; ended.worseThan(began) {
+			r.missedOutage(a, fmt.Sprintf("exit 0, and %s went from %s to %s", a.name, began, ended))
 		}
 	}
 }
 
 // deleteWorkloads clears the cluster for the next case. The garbage collector would be slow to learn the custom kinds.
-func (p *outagePlay) deleteWorkloads() {
+func (r *outageRun) deleteWorkloads() {
 	ours := metav1.ListOptions{LabelSelector: randomAppLabel}
 	remove := func(resource schema.GroupVersionResource, namespace string) {
-		require.NoError(p.t,
-			p.operator.dynamic.Resource(resource).Namespace(namespace).
-				DeleteCollection(p.ctx, metav1.DeleteOptions{}, ours))
+		require.NoError(r.t,
+			r.operator.dynamic.Resource(resource).Namespace(namespace).
+				DeleteCollection(r.ctx, metav1.DeleteOptions{}, ours))
 	}
-	for _, a := range p.apps {
+	for _, a := range r.apps {
 		resource, _ := a.owner()
 		remove(resource, a.namespace())
 	}
@@ -436,7 +436,7 @@ func (p *outagePlay) deleteWorkloads() {
 		remove(appsv1.SchemeGroupVersion.WithResource("replicasets"), namespace)
 		remove(corev1.SchemeGroupVersion.WithResource("pods"), namespace)
 	}
-	eventually(p.t, "the workloads' pods to go", func() bool {
-		return len(must(p.operator.client.CoreV1().Pods("").List(p.ctx, ours))(p.world).Items) == 0
+	eventually(r.t, "the workloads' pods to go", func() bool {
+		return len(must(r.operator.client.CoreV1().Pods("").List(r.ctx, ours))(r.harness).Items) == 0
 	})
 }

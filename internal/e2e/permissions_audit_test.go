@@ -35,14 +35,14 @@ var policyOfType = map[string]string{
 	api.TeardownClusterType: "teardown", "ClusterLock": "", "Other": "",
 }
 
-// attached is the table in docs/permissions.md.
-var attached = map[string][]string{
+// attachedPolicies is the table in docs/permissions.md.
+var attachedPolicies = map[string][]string{
 	"plan": {"plan"}, "upgrade": {"plan", "upgrade"}, "apply": {"plan", "upgrade", "apply"},
 	"teardown": {"plan", "teardown"},
 }
 
-// worldName is in the name of each test's users, clusters and task queues.
-var worldName = regexp.MustCompile(`shop[0-9]+`)
+// harnessName is in the name of each test's users, clusters and task queues.
+var harnessName = regexp.MustCompile(`shop[0-9]+`)
 
 // auditedRun is a run's kind and its time span.
 type auditedRun struct {
@@ -66,14 +66,14 @@ type audit struct {
 	rules    map[string][]namespacedRule
 	// called has "POLICY ACTION" for each use of a policy.
 	called map[string]bool
-	// faults have an example each.
-	faults map[string]string
+	// violations have an example each.
+	violations map[string]string
 }
 
 func newAudit() (a *audit, err error) {
 	a = &audit{
 		runs: map[string][]auditedRun{}, rules: map[string][]namespacedRule{}, called: map[string]bool{},
-		faults: map[string]string{},
+		violations: map[string]string{},
 	}
 	if a.policies, err = iamPolicies(); err != nil {
 		return nil, err
@@ -106,8 +106,8 @@ func auditPermissions(wholeSuite bool) error {
 		a.checkUnused()
 	}
 	var errs []error
-	for _, fault := range slices.Sorted(maps.Keys(a.faults)) {
-		errs = append(errs, fmt.Errorf("FAIL: permissions: %s (%s)", fault, a.faults[fault]))
+	for _, fault := range slices.Sorted(maps.Keys(a.violations)) {
+		errs = append(errs, fmt.Errorf("FAIL: permissions: %s (%s)", fault, a.violations[fault]))
 	}
 	return errors.Join(errs...)
 }
@@ -124,8 +124,8 @@ func (a *audit) readRuns() error {
 			}
 			var known bool
 			if run.kind, known = policyOfType[info.GetType().GetName()]; !known &&
-				worldName.MatchString(info.GetTaskQueue()) && info.GetMemo() != nil {
-				a.faults["add workflow type "+info.GetType().GetName()+" to policyOfType"] = "run " + run.id
+				harnessName.MatchString(info.GetTaskQueue()) && info.GetMemo() != nil {
+				a.violations["add workflow type "+info.GetType().GetName()+" to policyOfType"] = "run " + run.id
 			}
 			if run.kind == "" {
 				continue
@@ -138,7 +138,7 @@ func (a *audit) readRuns() error {
 			if info.GetCloseTime() != nil && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_TERMINATED {
 				run.end = info.GetCloseTime().AsTime()
 			}
-			for _, world := range worldName.FindAllString(info.GetTaskQueue()+" "+run.id, -1) {
+			for _, world := range harnessName.FindAllString(info.GetTaskQueue()+" "+run.id, -1) {
 				a.runs[world] = append(a.runs[world], run)
 			}
 		}
@@ -148,9 +148,9 @@ func (a *audit) readRuns() error {
 	}
 }
 
-// suspects are the runs that may have made a call. There are none where a test has a Temporal server of its own.
-func (a *audit) suspects(principal, cluster string, at time.Time) (open []auditedRun) {
-	for _, world := range worldName.FindAllString(principal+" "+cluster, -1) {
+// openRuns are the runs that may have made a call. There are none where a test has a Temporal server of its own.
+func (a *audit) openRuns(principal, cluster string, at time.Time) (open []auditedRun) {
+	for _, world := range harnessName.FindAllString(principal+" "+cluster, -1) {
 		for _, run := range a.runs[world] {
 			if !at.Before(run.start) && !at.After(run.end) {
 				open = append(open, run)
@@ -188,28 +188,28 @@ func (a *audit) checkCall(call journal.Call) {
 	if call.Service == "ec2" && !call.Write && !strings.HasPrefix(call.Operation, "Describe") {
 		return
 	}
-	suspects := a.suspects(call.Principal, call.Cluster, call.Time)
-	held, own := []string{"assume"}, []string{"assume", "plan"}
-	for _, run := range suspects {
-		held = append(held, attached[run.policy()]...)
+	runs := a.openRuns(call.Principal, call.Cluster, call.Time)
+	granted, own := []string{"assume"}, []string{"assume", "plan"}
+	for _, run := range runs {
+		granted = append(granted, attachedPolicies[run.policy()]...)
 		own = append(own, run.policy())
 	}
-	if len(suspects) == 0 {
-		held = slices.Collect(maps.Keys(a.policies))
+	if len(runs) == 0 {
+		granted = slices.Collect(maps.Keys(a.policies))
 	}
 	for _, name := range own {
 		a.called[name+" "+action] = true
 	}
 	example := fmt.Sprintf("%s at %s", call.Principal, call.Time.Format(time.RFC3339Nano))
 	switch {
-	case slices.ContainsFunc(held, func(name string) bool { return a.policies[name].allows(action) }):
-	case len(suspects) == 0:
-		a.faults["add "+action+
+	case slices.ContainsFunc(granted, func(name string) bool { return a.policies[name].allows(action) }):
+	case len(runs) == 0:
+		a.violations["add "+action+
 			" to a policy in deploy/iam or, if a test made the call itself, have it act as otherAWSUser"] = example
-	case suspects[0].dryRun && call.Write:
-		a.faults["a dry run sent the write "+action] = "run " + suspects[0].id + ", " + example
+	case runs[0].dryRun && call.Write:
+		a.violations["a dry run sent the write "+action] = "run " + runs[0].id + ", " + example
 	default:
-		a.faults[fmt.Sprintf("add %s to deploy/iam/%s.json", action, suspects[0].policy())] = "run " + suspects[0].id +
+		a.violations[fmt.Sprintf("add %s to deploy/iam/%s.json", action, runs[0].policy())] = "run " + runs[0].id +
 			", " + example
 	}
 }
@@ -226,7 +226,7 @@ func (a *audit) checkUnused() {
 	for name, policy := range a.policies {
 		for _, action := range policy.actions() {
 			if !a.called[name+" "+action] && indirectActions[name][action] == "" {
-				a.faults[fmt.Sprintf("remove %s from deploy/iam/%s.json, test it, or explain it in indirectActions",
+				a.violations[fmt.Sprintf("remove %s from deploy/iam/%s.json, test it, or explain it in indirectActions",
 					action, name)] = "no such run called it"
 			}
 		}
@@ -235,25 +235,25 @@ func (a *audit) checkUnused() {
 
 // checkRequest judges only upgrades and their dry runs, since the rest are a cluster administrator's.
 func (a *audit) checkRequest(request journal.KubeRequest) {
-	suspects := a.suspects(request.Principal, request.Cluster, request.Time)
-	need, isResource := needOf(request)
-	if !strings.HasPrefix(request.UserAgent, "eksflow/") || !isResource || need.readsCustomOwner() ||
-		len(suspects) == 0 {
+	runs := a.openRuns(request.Principal, request.Cluster, request.Time)
+	need, isResource := parseRBACRequest(request)
+	if !strings.HasPrefix(request.UserAgent, "eksflow/") || !isResource || need.isCustomOwnerRead() ||
+		len(runs) == 0 {
 		return
 	}
-	for _, run := range suspects {
+	for _, run := range runs {
 		rules := a.rules[run.policy()]
 		if need.group == "" && need.resource == "secrets" {
 			// A dry run reads Helm's records if it may, and the CI test shows that it need not.
 			rules = a.rules["upgrade"]
 		}
-		if run.kind != "upgrade" || slices.ContainsFunc(rules, need.metBy) {
+		if run.kind != "upgrade" || slices.ContainsFunc(rules, need.isAllowedBy) {
 			return
 		}
 	}
 	fault := fmt.Sprintf("allow %s on %s of API group %q in deploy/rbac/%s.yaml", need.verb, need.resource, need.group,
-		suspects[0].policy())
-	a.faults[fault] = fmt.Sprintf("run %s, %s %s", suspects[0].id, request.Method, request.Path)
+		runs[0].policy())
+	a.violations[fault] = fmt.Sprintf("run %s, %s %s", runs[0].id, request.Method, request.Path)
 }
 
 type namespacedRule struct {
@@ -280,27 +280,27 @@ func rbacRules(files ...string) (rules []namespacedRule, err error) {
 	return rules, nil
 }
 
-// rbacNeed is a request as RBAC sees it.
-type rbacNeed struct{ verb, group, namespace, resource, name string }
+// rbacRequest is a request as RBAC sees it.
+type rbacRequest struct{ verb, group, namespace, resource, name string }
 
 var resourcePath = regexp.MustCompile(
 	`^/(?:api|apis/([^/]+))/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+)(/[^/]+)?)?$`)
 
-// needOf is false for discovery and access reviews, which are open to all who log in.
-func needOf(request journal.KubeRequest) (rbacNeed, bool) {
+// parseRBACRequest is false for discovery and access reviews, which are open to all who log in.
+func parseRBACRequest(request journal.KubeRequest) (rbacRequest, bool) {
 	m := resourcePath.FindStringSubmatch(request.Path)
 	if m == nil || m[3] == "selfsubjectaccessreviews" {
-		return rbacNeed{}, false
+		return rbacRequest{}, false
 	}
 	verb := cmp.Or(map[string]string{"POST": "create", "PUT": "update"}[request.Method],
 		strings.ToLower(request.Method))
 	if verb == "get" && m[4] == "" {
 		verb = "list"
 	}
-	return rbacNeed{verb: verb, group: m[1], namespace: m[2], resource: m[3] + m[5], name: m[4]}, true
+	return rbacRequest{verb: verb, group: m[1], namespace: m[2], resource: m[3] + m[5], name: m[4]}, true
 }
 
-func (n rbacNeed) metBy(rule namespacedRule) bool {
+func (n rbacRequest) isAllowedBy(rule namespacedRule) bool {
 	_, subresource, _ := strings.Cut(n.resource, "/")
 	return cmp.Or(rule.namespace, n.namespace) == n.namespace && slices.Contains(rule.Verbs, n.verb) &&
 		(slices.Contains(rule.APIGroups, n.group) || slices.Contains(rule.APIGroups, "*")) &&
@@ -308,9 +308,9 @@ func (n rbacNeed) metBy(rule namespacedRule) bool {
 		(rule.ResourceNames == nil || slices.Contains(rule.ResourceNames, n.name))
 }
 
-// readsCustomOwner is true of a read of one custom resource. Health asks for the owners of pods, which may be of any
+// isCustomOwnerRead is true of a read of one custom resource. Health asks for the owners of pods, which may be of any
 // kind, and does without those that it is refused.
-func (n rbacNeed) readsCustomOwner() bool {
+func (n rbacRequest) isCustomOwnerRead() bool {
 	return n.verb == "get" && !strings.Contains(n.resource, "/") && !scheme.Scheme.IsGroupRegistered(n.group)
 }
 
@@ -339,10 +339,10 @@ func TestAuditFindsCallsOutsideTheirRunsPermissions(t *testing.T) {
 		"add eks:DeleteCluster to deploy/iam/upgrade.json",
 		`allow create on configmaps of API group "" in deploy/rbac/plan.yaml`,
 		`allow create on configmaps of API group "" in deploy/rbac/upgrade.yaml`,
-	}, slices.Collect(maps.Keys(a.faults)))
+	}, slices.Collect(maps.Keys(a.violations)))
 
 	a.checkUnused()
-	unused := strings.Join(slices.Collect(maps.Keys(a.faults)), "\n")
+	unused := strings.Join(slices.Collect(maps.Keys(a.violations)), "\n")
 	require.Contains(t, unused, "remove eks:UpdateAddon from deploy/iam/upgrade.json")
 	require.NotContains(t, unused, "eks:UpdateClusterVersion")
 }

@@ -19,21 +19,21 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// recipe is what docs/permissions.md makes of some policies.
-type recipe struct {
+// policySelection is what docs/permissions.md makes of some policies.
+type policySelection struct {
 	files []string
-	// keep begins the optional statements that stay, and without lists actions to take out.
-	keep, without []string
-	extra         []iamStatement
+	// keepSids begins the optional statements that stay, and without lists actions to take out.
+	keepSids, without []string
+	extra             []iamStatement
 }
 
-// follow makes a recipe the only policy of the world's user, whom the sandbox then holds to it.
-func (w *world) follow(r recipe) {
-	w.t.Helper()
+// setUserPolicy makes a recipe the only policy of the world's user, whom the sandbox then holds to it.
+func (h *harness) setUserPolicy(r policySelection) {
+	h.t.Helper()
 	whole := iamPolicy{Version: "2012-10-17", Statement: r.extra}
 	for _, file := range r.files {
-		for _, s := range must(iamPolicies())(w)[file].Statement {
-			kept := slices.ContainsFunc(r.keep, func(prefix string) bool { return strings.HasPrefix(s.Sid, prefix) })
+		for _, s := range must(iamPolicies())(h)[file].Statement {
+			kept := slices.ContainsFunc(r.keepSids, func(prefix string) bool { return strings.HasPrefix(s.Sid, prefix) })
 			s.Action = slices.DeleteFunc(s.Action, func(action string) bool {
 				return slices.Contains(r.without, action)
 			})
@@ -42,18 +42,18 @@ func (w *world) follow(r recipe) {
 			}
 		}
 	}
-	document := strings.NewReplacer("REGION", region, "ACCOUNT", account, "CLUSTER", w.name).
-		Replace(string(must(json.Marshal(whole))(w)))
-	must(iam.NewFromConfig(otherAWSUser()).PutUserPolicy(w.ctx, &iam.PutUserPolicyInput{
-		UserName: new(filepath.Base(w.user.ARN)), PolicyName: new("eksflow"), PolicyDocument: &document,
-	}))(w)
+	document := strings.NewReplacer("REGION", region, "ACCOUNT", account, "CLUSTER", h.name).
+		Replace(string(must(json.Marshal(whole))(h)))
+	must(iam.NewFromConfig(otherUserConfig()).PutUserPolicy(h.ctx, &iam.PutUserPolicyInput{
+		UserName: new(filepath.Base(h.user.ARN)), PolicyName: new("eksflow"), PolicyDocument: &document,
+	}))(h)
 }
 
 // terraformTemplate is a launch template as terraform-aws-eks gives one to every group: with tags, and no image.
-func (w *world) terraformTemplate(name string) *types.LaunchTemplateSpecification {
-	w.t.Helper()
-	template := must(ec2.NewFromConfig(otherAWSUser()).CreateLaunchTemplate(w.ctx, &ec2.CreateLaunchTemplateInput{
-		LaunchTemplateName: new(w.name + "-" + name),
+func (h *harness) terraformTemplate(name string) *types.LaunchTemplateSpecification {
+	h.t.Helper()
+	template := must(ec2.NewFromConfig(otherUserConfig()).CreateLaunchTemplate(h.ctx, &ec2.CreateLaunchTemplateInput{
+		LaunchTemplateName: new(h.name + "-" + name),
 		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{
 			MetadataOptions: &ec2types.LaunchTemplateInstanceMetadataOptionsRequest{
 				HttpPutResponseHopLimit: new(int32(2)),
@@ -62,62 +62,62 @@ func (w *world) terraformTemplate(name string) *types.LaunchTemplateSpecificatio
 				{ResourceType: ec2types.ResourceTypeInstance, Tags: []ec2types.Tag{{Key: new("Name"), Value: &name}}},
 			},
 		},
-	}))(w).LaunchTemplate
+	}))(h).LaunchTemplate
 	return &types.LaunchTemplateSpecification{Id: template.LaunchTemplateId, Version: new("1")}
 }
 
-func (w *world) addGroupWithRole(
+func (h *harness) addGroupWithRole(
 	name, role string, amiType types.AMITypes, template *types.LaunchTemplateSpecification,
 ) {
-	w.t.Helper()
-	cluster := must(w.eks.DescribeCluster(w.ctx, &eks.DescribeClusterInput{Name: &w.name}))(w).Cluster
-	must(w.eks.CreateNodegroup(w.ctx, &eks.CreateNodegroupInput{
-		ClusterName: &w.name, NodegroupName: &name, NodeRole: &role, Subnets: cluster.ResourcesVpcConfig.SubnetIds,
+	h.t.Helper()
+	cluster := must(h.eks.DescribeCluster(h.ctx, &eks.DescribeClusterInput{Name: &h.name}))(h).Cluster
+	must(h.eks.CreateNodegroup(h.ctx, &eks.CreateNodegroupInput{
+		ClusterName: &h.name, NodegroupName: &name, NodeRole: &role, Subnets: cluster.ResourcesVpcConfig.SubnetIds,
 		AmiType:        amiType,
 		LaunchTemplate: template,
 		ScalingConfig: &types.NodegroupScalingConfig{
 			MinSize: new(int32(1)), MaxSize: new(int32(1)), DesiredSize: new(int32(1)),
 		},
-	}))(w)
-	eventually(w.t, "the group to be ACTIVE", func() bool {
+	}))(h)
+	eventually(h.t, "the group to be ACTIVE", func() bool {
 		out := must(
-			w.eks.DescribeNodegroup(w.ctx, &eks.DescribeNodegroupInput{ClusterName: &w.name, NodegroupName: &name}))(w)
+			h.eks.DescribeNodegroup(h.ctx, &eks.DescribeNodegroupInput{ClusterName: &h.name, NodegroupName: &name}))(h)
 		return out.Nodegroup.Status == types.NodegroupStatusActive
 	})
 }
 
-// giveInstanceProfile has an Auto Scaling group launch its instances with a role, through a profile of the same name.
-func (w *world) giveInstanceProfile(group, role string) {
-	w.t.Helper()
-	identities := iam.NewFromConfig(otherAWSUser())
-	must(identities.CreateRole(w.ctx,
+// setInstanceProfile has an Auto Scaling group launch its instances with a role, through a profile of the same name.
+func (h *harness) setInstanceProfile(group, role string) {
+	h.t.Helper()
+	identities := iam.NewFromConfig(otherUserConfig())
+	must(identities.CreateRole(h.ctx,
 		&iam.CreateRoleInput{
 			RoleName: &role, AssumeRolePolicyDocument: new(`{"Version":"2012-10-17","Statement":[]}`),
-		}))(w)
-	must(identities.CreateInstanceProfile(w.ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &role}))(w)
-	must(identities.AddRoleToInstanceProfile(w.ctx,
-		&iam.AddRoleToInstanceProfileInput{InstanceProfileName: &role, RoleName: &role}))(w)
-	id := w.scalingGroup(group).LaunchTemplate.LaunchTemplateId
-	must(ec2.NewFromConfig(otherAWSUser()).CreateLaunchTemplateVersion(w.ctx, &ec2.CreateLaunchTemplateVersionInput{
+		}))(h)
+	must(identities.CreateInstanceProfile(h.ctx, &iam.CreateInstanceProfileInput{InstanceProfileName: &role}))(h)
+	must(identities.AddRoleToInstanceProfile(h.ctx,
+		&iam.AddRoleToInstanceProfileInput{InstanceProfileName: &role, RoleName: &role}))(h)
+	id := h.scalingGroup(group).LaunchTemplate.LaunchTemplateId
+	must(ec2.NewFromConfig(otherUserConfig()).CreateLaunchTemplateVersion(h.ctx, &ec2.CreateLaunchTemplateVersionInput{
 		LaunchTemplateId: id, SourceVersion: new("1"),
 		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{
 			IamInstanceProfile: &ec2types.LaunchTemplateIamInstanceProfileSpecificationRequest{Name: &role},
 		},
-	}))(w)
-	must(autoscaling.NewFromConfig(otherAWSUser()).
-		UpdateAutoScalingGroup(w.ctx, &autoscaling.UpdateAutoScalingGroupInput{
+	}))(h)
+	must(autoscaling.NewFromConfig(otherUserConfig()).
+		UpdateAutoScalingGroup(h.ctx, &autoscaling.UpdateAutoScalingGroupInput{
 			AutoScalingGroupName: &group,
 			LaunchTemplate:       &scalingtypes.LaunchTemplateSpecification{LaunchTemplateId: id, Version: new("2")},
-		}))(w)
+		}))(h)
 }
 
 func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 	t.Parallel()
-	owner := newWorld(t)
+	owner := newHarness(t)
 	own := "workers-2026" + owner.name
 	ownRole := "eksctl-" + owner.name + "-nodegroup-own-NodeInstanceRole-1XJ8"
-	addonRole := roles + "eksctl-" + owner.name + "-addon-vpc-cni-Role1-9QK2"
-	nodeRole := roles + "default-eks-node-group-20260101"
+	addonRole := rolePrefix + "eksctl-" + owner.name + "-addon-vpc-cni-Role1-9QK2"
+	nodeRole := rolePrefix + "default-eks-node-group-20260101"
 	owner.addCluster(scenario.Cluster{
 		Version: "1.32", AuthenticationMode: "API",
 		AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 2, Zones: []string{"a", "b"}}},
@@ -125,94 +125,94 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 	})
 	owner.addGroupWithRole("default", nodeRole, types.AMITypesAl2023X8664Standard, owner.terraformTemplate("default"))
 	owner.addGroupWithRole("old", nodeRole, types.AMITypesAl2X8664, nil)
-	owner.giveInstanceProfile(own, ownRole)
+	owner.setInstanceProfile(own, ownRole)
 	owner.kubectl("apply", "-f", filepath.Join(sandbox.root, "deploy/rbac/plan.yaml"))
-	w := owner.inGroup("eksflow-upgrade")
-	w.startWorker()
+	h := owner.asGroupMember("eksflow-upgrade")
+	h.startWorker()
 	upgrading := []string{"plan", "upgrade"}
 	optional := []string{"OptionalSelfManaged", "OptionalAL2Replacement"}
-	everything := func(w *world, args ...string) *process {
-		return w.upgrade("1.33", append(args, "--roll-self-managed", "--replace-al2")...)
+	everything := func(h *harness, args ...string) *process {
+		return h.upgrade("1.33", append(args, "--roll-self-managed", "--replace-al2")...)
 	}
-	managedOnly := func(w *world, args ...string) *process {
-		return w.upgrade("1.33", append(args, "--skip-node-group", "old")...)
+	managedOnly := func(h *harness, args ...string) *process {
+		return h.upgrade("1.33", append(args, "--skip-node-group", "old")...)
 	}
-	unchanged := func(w *world) {
-		require.Empty(w.t, w.writes())
-		require.Empty(w.t, w.kubeWrites())
+	unchanged := func(h *harness) {
+		require.Empty(h.t, h.awsWrites())
+		require.Empty(h.t, h.kubeWrites())
 	}
 
 	t.Run("a role that only reads can plan, and cannot start", func(t *testing.T) {
-		w := w.in(t)
-		w.follow(recipe{files: []string{"plan"}, keep: optional})
-		everything(w, "--dry-run").exits(0).
-			says("the real run checks its own",
+		h := h.forSubtest(t)
+		h.setUserPolicy(policySelection{files: []string{"plan"}, keepSids: optional})
+		everything(h, "--dry-run").wantExit(0).
+			wantOutput("the real run checks its own",
 				"eks:UpdateClusterVersion", "create pods/eviction", "Roles to pass", addonRole, nodeRole, ownRole)
-		everything(w, "--yes").exits(3).says("permissions:eks:UpdateClusterVersion",
+		everything(h, "--yes").wantExit(3).wantOutput("permissions:eks:UpdateClusterVersion",
 			"permissions:ec2:CreateLaunchTemplateVersion",
 			"permissions:autoscaling:TerminateInstanceInAutoScalingGroup",
 			"permissions:autoscaling:SuspendProcesses", "permissions:eks:CreateNodegroup",
 			"permissions:ec2:CreateLaunchTemplate\n",
 			"permissions:watch pods", "permissions:create configmaps", "permissions:patch nodes",
 			"permissions:create pods/eviction")
-		unchanged(w)
+		unchanged(h)
 	})
 	owner.kubectl("apply", "-f", filepath.Join(sandbox.root, "deploy/rbac/upgrade.yaml"))
 
 	t.Run("a role that lacks only some is told so by its dry run", func(t *testing.T) {
-		w := w.in(t)
-		w.follow(recipe{files: upgrading, keep: optional, without: []string{"ec2:CreateTags", "iam:PassRole"}})
-		job := w.file("job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: smoke, namespace: kube-public}, "+
+		h := h.forSubtest(t)
+		h.setUserPolicy(policySelection{files: upgrading, keepSids: optional, without: []string{"ec2:CreateTags", "iam:PassRole"}})
+		job := h.writeFile("job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: smoke, namespace: kube-public}, "+
 			"spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: smoke}]}}}}")
-		everything(w, "--dry-run", "--check-job", job).exits(3).says("permissions:ec2:CreateTags",
+		everything(h, "--dry-run", "--check-job", job).wantExit(3).wantOutput("permissions:ec2:CreateTags",
 			"permissions:iam:PassRole", "for "+addonRole, nodeRole,
 			"permissions:create jobs.batch", "namespace kube-public")
-		unchanged(w)
+		unchanged(h)
 	})
 
 	t.Run("a worker that may not ask is not stopped", func(t *testing.T) {
-		w := w.in(t)
-		w.follow(recipe{files: upgrading, without: []string{"iam:SimulatePrincipalPolicy", "ssm:GetParameter"}})
-		run := managedOnly(w, "--dry-run").exits(0).says("could not be tried",
+		h := h.forSubtest(t)
+		h.setUserPolicy(policySelection{files: upgrading, without: []string{"iam:SimulatePrincipalPolicy", "ssm:GetParameter"}})
+		run := managedOnly(h, "--dry-run").wantExit(0).wantOutput("could not be tried",
 			"eks:UpdateClusterVersion", "ec2:RunInstances")
 		require.NotContains(t, run.output(), "is denied")
 	})
 
 	t.Run("a denial past a waiver is explained, and the recipe then does the upgrade", func(t *testing.T) {
-		w := w.in(t)
+		h := h.forSubtest(t)
 		// The simulator denies everything under this guard, which real calls pass.
 		guard := iamStatement{Effect: "Deny", Action: []string{"eks:*"}, Resource: []string{"*"},
 			Condition: map[string]map[string]oneOrMany{"Null": {"aws:PrincipalAccount": {"true"}}}}
-		w.follow(recipe{files: upgrading, without: []string{"ec2:RunInstances"}, extra: []iamStatement{guard}})
-		managedOnly(w, "--yes").exits(3).says("permissions:ec2:RunInstances", "Roll node group default")
-		unchanged(w)
-		managedOnly(w, "--yes", "--waive", "permissions:ec2:RunInstances").exits(1).
-			says("UpdateNodegroupVersion was denied", "ec2:RunInstances on it", w.user.ARN)
+		h.setUserPolicy(policySelection{files: upgrading, without: []string{"ec2:RunInstances"}, extra: []iamStatement{guard}})
+		managedOnly(h, "--yes").wantExit(3).wantOutput("permissions:ec2:RunInstances", "Roll node group default")
+		unchanged(h)
+		managedOnly(h, "--yes", "--waive", "permissions:ec2:RunInstances").wantExit(1).
+			wantOutput("UpdateNodegroupVersion was denied", "ec2:RunInstances on it", h.user.ARN)
 
-		w.follow(recipe{files: upgrading})
-		run := managedOnly(w, "--dry-run").exits(0)
+		h.setUserPolicy(policySelection{files: upgrading})
+		run := managedOnly(h, "--dry-run").wantExit(0)
 		require.NotContains(t, run.output(), "permissions")
-		w.follow(recipe{files: upgrading, keep: optional, without: []string{"iam:GetRole"}})
-		everything(w, "--dry-run").exits(3).says("permissions:iam:GetRole", "AWSServiceRoleForAmazonEKSNodegroup")
-		w.follow(recipe{files: upgrading, keep: optional})
-		run = everything(w, "--yes").exits(0)
+		h.setUserPolicy(policySelection{files: upgrading, keepSids: optional, without: []string{"iam:GetRole"}})
+		everything(h, "--dry-run").wantExit(3).wantOutput("permissions:iam:GetRole", "AWSServiceRoleForAmazonEKSNodegroup")
+		h.setUserPolicy(policySelection{files: upgrading, keepSids: optional})
+		run = everything(h, "--yes").wantExit(0)
 		require.NotContains(t, run.output(), "permissions")
-		w.requireOn("1.33")
+		h.requireVersion("1.33")
 	})
 }
 
-func TestGovCloudsLackOfFargateStopsNoRun(t *testing.T) {
+func TestGovCloudWithoutFargateIsSupported(t *testing.T) {
 	t.Parallel()
 	const govCloud = "us-gov-west-1"
-	w := newWorld(t)
-	w.addCluster(scenario.Cluster{Version: "1.33", Region: govCloud, Light: true})
-	w.startWorker()
+	h := newHarness(t)
+	h.addCluster(scenario.Cluster{Version: "1.33", Region: govCloud, Light: true})
+	h.startWorker()
 
-	w.upgrade("1.34", "--dry-run", "--region", govCloud).exits(0).says("Upgrade the control plane")
-	w.eksflow("import", w.name, "--region", govCloud).exits(0)
-	w.eksflow("teardown", w.name, "--dry-run", "--region", govCloud).exits(0)
+	h.upgrade("1.34", "--dry-run", "--region", govCloud).wantExit(0).wantOutput("Upgrade the control plane")
+	h.eksflow("import", h.name, "--region", govCloud).wantExit(0)
+	h.eksflow("teardown", h.name, "--dry-run", "--region", govCloud).wantExit(0)
 
-	calls := w.calls("ListFargateProfiles")
+	calls := h.awsCalls("ListFargateProfiles")
 	require.NotEmpty(t, calls)
 	for _, call := range calls {
 		require.Equal(t, "AccessDeniedException", call.ErrorCode)

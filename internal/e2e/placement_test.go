@@ -26,7 +26,7 @@ func waiversOf(findings []api.Finding) (waivers []string) {
 // boundVolume is a volume and its claim, for the nodes that have a label.
 func boundVolume(name, source, key, value string) string {
 	const size = "accessModes: [ReadWriteOnce], storageClassName: ''"
-	return documents(
+	return yamlStream(
 		fmt.Sprintf(
 			`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {%[2]s, capacity: {storage: 1Gi}, %[3]s,
  claimRef: {namespace: default, name: %[1]s},
@@ -37,39 +37,39 @@ func boundVolume(name, source, key, value string) string {
  resources: {requests: {storage: 1Gi}}}}`, name, size))
 }
 
-func TestPreflightKnowsWherePodsCanGoAndWhatGoesWithANode(t *testing.T) {
-	w := withCluster(t, scenario.Cluster{Version: "1.33", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 2}}})
+func TestPreflightChecksPlacementAndNodeLocalData(t *testing.T) {
+	h := setupCluster(t, scenario.Cluster{Version: "1.33", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 2}}})
 	for _, test := range []struct {
 		name string
-		run  func(*world)
+		run  func(*harness)
 	}{
-		{"an upgrade blocks on local data, bare pods and labels set by hand", upgradeFindsWhatNewNodesLack},
-		{"an apply checks a group that it replaces, shrinks or taints", applyChecksItsNodeChanges},
-		{"an apply that has yet to log in says what it will check", applyWithoutLoginDefersChecks},
-		{"a selector that the apply changes first is checked again before the old group goes", selectorIsCheckedAgain},
+		{"an upgrade blocks on local data, bare pods and labels set by hand", testUpgradePlacementChecks},
+		{"an apply checks a group that it replaces, shrinks or taints", testApplyPlacementChecks},
+		{"an apply that has yet to log in says what it will check", testApplyWithoutLoginDefersChecks},
+		{"a selector that the apply changes first is checked again before the old group goes", testSelectorIsCheckedAgain},
 		{
 			"an item before an upgrade excuses only what it may cure, and only until it has run",
-			itemBeforeUpgradeExcusesLittle,
+			testBeforeUpgradeItemDefersChecks,
 		},
-		{"a rollback blocks on a bare pod", rollbackFindsBarePod},
+		{"a rollback blocks on a bare pod", testRollbackFindsBarePod},
 	} {
-		if !t.Run(test.name, func(t *testing.T) { test.run(w.in(t)) }) {
+		if !t.Run(test.name, func(t *testing.T) { test.run(h.forSubtest(t)) }) {
 			return
 		}
 	}
 }
 
-func (w *world) nodeInZoneB() string {
-	return w.kubectl("get", "nodes", "-l", "topology.kubernetes.io/zone="+region+"b", "-o",
+func (h *harness) nodeInZoneB() string {
+	return h.kubectl("get", "nodes", "-l", "topology.kubernetes.io/zone="+region+"b", "-o",
 		"jsonpath={.items[0].metadata.name}")
 }
 
-func upgradeFindsWhatNewNodesLack(w *world) {
-	node := w.nodeInZoneB()
+func testUpgradePlacementChecks(h *harness) {
+	node := h.nodeInZoneB()
 	const folder = "volumes: [{name: v, hostPath: {path: /data}}]"
-	w.kubectl("label", "nodes", "--all", "disk=fast")
-	w.kubectl("label", "nodes", "--all", "feature=avx", "--field-manager", "nfd-master")
-	objects := boundVolume("local", "local: {path: /mnt/disk}", "kubernetes.io/hostname", node) + documents(
+	h.kubectl("label", "nodes", "--all", "disk=fast")
+	h.kubectl("label", "nodes", "--all", "feature=avx", "--field-manager", "nfd-master")
+	objects := boundVolume("local", "local: {path: /mnt/disk}", "kubernetes.io/hostname", node) + yamlStream(
 		deploymentWith("by-hand", 1, "nodeSelector: {disk: fast}"),
 		deploymentWith("discovered", 1, "nodeSelector: {feature: avx}"),
 		deploymentWith("waiting", 1, "nodeSelector: {gpu: large}"),
@@ -77,116 +77,118 @@ func upgradeFindsWhatNewNodesLack(w *world) {
 			"name: main, volumeMounts: [{name: v, mountPath: /v}],", 1),
 		`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {nodeName: `+node+
 			`, containers: [{name: main, image: db}]}}`)
-	w.create(objects)
+	h.kubectlApply(objects)
 	for _, name := range []string{"by-hand", "discovered", "writer"} {
-		w.awaitAvailable(name, 1)
+		h.waitForAvailable(name, 1)
 	}
 
 	var waive []string
-	w.writesNothing(func() {
-		p := w.upgrade("1.34", "--yes", "-o", "json").exits(3).report().Plan
-		require.ElementsMatch(w.t, []string{
+	h.requireNoWrites(func() {
+		p := h.upgrade("1.34", "--yes", "-o", "json").wantExit(3).decodeRun().Plan
+		require.ElementsMatch(h.t, []string{
 			"data-loss:PersistentVolume local", "data-loss:hostPath /data", "data-loss:Pod default/bare",
 			"placement:Deployment default/by-hand",
 		}, waiversOf(p.Blockers()))
-		require.Equal(w.t, "Deployment default/discovered", p.NotChecked[0].Object)
+		require.Equal(h.t, "Deployment default/discovered", p.NotChecked[0].Object)
 		for _, waiver := range waiversOf(p.Blockers()) {
 			waive = append(waive, "--waive="+waiver)
 		}
 	})
-	printed := w.upgrade("1.34", append(waive[1:], "--dry-run")...).exits(3).stdout.String()
-	require.Regexp(w.t, `(?s)^Plan [^\n]*\n\nBLOCKER data-loss.*Upgrade the control plane.*WAIVED placement`+
+	printed := h.upgrade("1.34", append(waive[1:], "--dry-run")...).wantExit(3).stdout.String()
+	require.Regexp(h.t, `(?s)^Plan [^\n]*\n\nBLOCKER data-loss.*Upgrade the control plane.*WAIVED placement`+
 		`.*WARNING single-replica: 3 objects\n.*\nNot checked:\n.*anti-affinity`, printed)
-	require.Equal(w.t, 1, strings.Count(printed, "it has one replica"))
-	w.upgrade("1.34", append(waive, "--dry-run")...).exits(0)
-	w.kubectl("delete", "deployments,pods,pvc,pv", "--all", "--wait=false", "--grace-period=0", "--force")
+	require.Equal(h.t, 1, strings.Count(printed, "it has one replica"))
+	h.upgrade("1.34", append(waive, "--dry-run")...).wantExit(0)
+	h.kubectl("delete", "deployments,pods,pvc,pv", "--all", "--wait=false", "--grace-period=0", "--force")
 }
 
 const selectsWeb = "nodeSelector: {eks.amazonaws.com/nodegroup: web}"
 
-func applyChecksItsNodeChanges(w *world) {
-	w.create(boundVolume("zonal", "csi: {driver: ebs.csi.aws.com, volumeHandle: vol-1}",
+func testApplyPlacementChecks(h *harness) {
+	h.kubectlApply(boundVolume("zonal", "csi: {driver: ebs.csi.aws.com, volumeHandle: vol-1}",
 		"topology.kubernetes.io/zone", region+"b") +
-		documents(deploymentWith("shop", 2, selectsWeb), budget("shop", 2),
+		yamlStream(deploymentWith("shop", 2, selectsWeb), pdb("shop", 2),
 			deploymentWith("db", 1, "volumes: [{name: v, persistentVolumeClaim: {claimName: zonal}}]")))
-	w.awaitAvailable("shop", 2)
-	w.awaitAvailable("db", 1)
+	h.waitForAvailable("shop", 2)
+	h.waitForAvailable("db", 1)
 	blockers := func(fields string) []api.Finding {
-		return w.apply("nodeGroups: [{name: web, "+fields+"}]", "-o", "json").exits(3).report().Plan.Blockers()
+		return h.apply("nodeGroups: [{name: web, "+fields+"}]", "-o", "json").wantExit(3).decodeRun().Plan.Blockers()
 	}
 	const shop, db, shopBudget = "placement:Deployment default/shop", "placement:Deployment default/db",
 		"disruption-budget:PodDisruptionBudget default/shop"
-	w.writesNothing(func() {
-		require.ElementsMatch(w.t, []string{shop, shopBudget}, waiversOf(blockers("instanceTypes: [m7i.xlarge]")))
-		oneZone := blockers("subnets: [" + w.nodeGroup("web").Subnets[0] + "]")
-		require.Contains(w.t, w.finding(oneZone, "placement", "default/db").Message, "no node for its volume zonal")
+	h.requireNoWrites(func() {
+		require.ElementsMatch(h.t, []string{shop, shopBudget}, waiversOf(blockers("instanceTypes: [m7i.xlarge]")))
+		oneZone := blockers("subnets: [" + h.nodeGroup("web").Subnets[0] + "]")
+		require.Contains(h.t, h.finding(oneZone, "placement", "default/db").Message, "no node for its volume zonal")
 		empty := blockers("instanceTypes: [m7i.xlarge], scalingConfig: {minSize: 0, desiredSize: 0}")
-		require.Contains(w.t, w.finding(empty, "placement", "default/db").Message, "size zero")
-		require.Subset(w.t, waiversOf(blockers("scalingConfig: {minSize: 0, desiredSize: 0}")),
+		require.Contains(h.t, h.finding(empty, "placement", "default/db").Message, "size zero")
+		require.Subset(h.t, waiversOf(blockers("scalingConfig: {minSize: 0, desiredSize: 0}")),
 			[]string{shop, db, shopBudget})
-		require.Subset(w.t, waiversOf(blockers("taints: [{key: gpu, effect: NO_EXECUTE}]")),
+		require.Subset(h.t, waiversOf(blockers("taints: [{key: gpu, effect: NO_EXECUTE}]")),
 			[]string{shop, db, shopBudget})
 	})
-	w.kubectl("delete", "deployment/db", "pdb/shop", "--wait=false")
+	h.kubectl("delete", "deployment/db", "pdb/shop", "--wait=false")
 }
 
-func applyWithoutLoginDefersChecks(w *world) {
-	stranger := newWorld(w.t)
+func testApplyWithoutLoginDefersChecks(h *harness) {
+	stranger := newHarness(h.t)
 	stranger.startWorker()
-	stranger = stranger.with(nil)
-	stranger.name = w.name
+	stranger = stranger.withEnv(nil)
+	stranger.name = h.name
 	stranger.apply(`version: 1.34
 accessEntries: [{principalArn: SELF, accessPolicies: [{accessScope: {type: cluster},
   policyArn: "arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy"}]}]`, "--dry-run").
-		exits(0).says("Not checked:", "disruption-budget", "once it has given itself access to Kubernetes")
-	require.NotEmpty(w.t, stranger.calls("ListInsights"), "the checks that need only AWS are made")
+		wantExit(0).wantOutput("Not checked:", "disruption-budget", "once it has given itself access to Kubernetes")
+	require.NotEmpty(h.t, stranger.awsCalls("ListInsights"), "the checks that need only AWS are made")
 }
 
-func selectorIsCheckedAgain(w *world) {
+func testSelectorIsCheckedAgain(h *harness) {
 	file := func(pod string) string {
 		return "nodeGroups: [{name: web, instanceTypes: [m7i.xlarge], labels: {tier: web}}]\n" +
 			"manifests: [{name: shop, forceConflicts: true, objects: [" + pod + "]}]"
 	}
 	// The manifest changes the Deployment, but not what is wrong with it.
-	w.apply(file(deploymentWith("shop", 3, selectsWeb)), "--timeout", "health=3s").exits(4).
-		says("TO CHECK AGAIN placement: Deployment default/shop",
+	h.apply(file(deploymentWith("shop", 3, selectsWeb)), "--timeout", "health=3s").wantExit(4).
+		wantOutput("TO CHECK AGAIN placement: Deployment default/shop",
 			"blocked at: Check again that pods can leave their nodes")
-	require.Len(w.t, w.nodeGroups(), 2)
-	require.NotContains(w.t, w.kubectl("get", "nodes"), "SchedulingDisabled")
+	require.Len(h.t, h.nodeGroups(), 2)
+	require.NotContains(h.t, h.kubectl("get", "nodes"), "SchedulingDisabled")
 
 	// The waiver is no consent to an outage.
-	w.eksflow("resume", w.name, "--waive", "placement:Deployment default/shop").exits(4).
-		says("Deployment default/shop", "which has no node")
-	require.Contains(w.t, w.nodeGroups(), "web")
-	w.eksflow("cancel", w.name).exits(0)
+	h.eksflow("resume", h.name, "--waive", "placement:Deployment default/shop").wantExit(4).
+		wantOutput("Deployment default/shop", "which has no node")
+	require.Contains(h.t, h.nodeGroups(), "web")
+	h.eksflow("cancel", h.name).wantExit(0)
 
-	w.apply(file(deploymentWith("shop", 1, "nodeSelector: {tier: web}"))).exits(0).says("matches its file")
-	require.Len(w.t, w.nodeGroups(), 1)
-	require.NotContains(w.t, w.nodeGroups(), "web")
-	w.awaitAvailable("shop", 1)
+	h.apply(file(deploymentWith("shop", 1, "nodeSelector: {tier: web}"))).wantExit(0).wantOutput("matches its file")
+	require.Len(h.t, h.nodeGroups(), 1)
+	require.NotContains(h.t, h.nodeGroups(), "web")
+	h.waitForAvailable("shop", 1)
 }
 
-func itemBeforeUpgradeExcusesLittle(w *world) {
-	w.create(budget("shop", 1))
+func testBeforeUpgradeItemDefersChecks(h *harness) {
+	h.kubectlApply(pdb("shop", 1))
 	file := func(object string) string {
 		return "version: 1.34\nmanifests: [{name: early, beforeUpgrade: true, forceConflicts: true, objects: [" +
 			object + "]}]"
 	}
-	w.writesNothing(func() { w.apply(file(configMap("early", "a"))).exits(3).says("PodDisruptionBudget default/shop") })
+	h.requireNoWrites(func() {
+		h.apply(file(configMap("early", "a"))).wantExit(3).wantOutput("PodDisruptionBudget default/shop")
+	})
 
-	run := w.apply(file(budget("shop", 2)), "-o", "json").exits(4).report()
-	require.Equal(w.t, "disruption-budget:PodDisruptionBudget default/shop", run.Blocked.Findings[0].Waiver)
-	require.Empty(w.t, w.calls("UpdateClusterVersion"))
-	w.eksflow("cancel", w.name).exits(0)
+	run := h.apply(file(pdb("shop", 2)), "-o", "json").wantExit(4).decodeRun()
+	require.Equal(h.t, "disruption-budget:PodDisruptionBudget default/shop", run.Blocked.Findings[0].Waiver)
+	require.Empty(h.t, h.awsCalls("UpdateClusterVersion"))
+	h.eksflow("cancel", h.name).wantExit(0)
 
-	cured := w.apply(file(budget("shop", 0)), "-o", "json").exits(0).report().Plan
-	w.requireOn("1.34")
-	require.Equal(w.t, "Apply manifest early",
-		w.finding(cured.Findings, "disruption-budget", "default/shop").MayBeFixedBy)
+	cured := h.apply(file(pdb("shop", 0)), "-o", "json").wantExit(0).decodeRun().Plan
+	h.requireVersion("1.34")
+	require.Equal(h.t, "Apply manifest early",
+		h.finding(cured.Findings, "disruption-budget", "default/shop").MayBeFixedBy)
 }
 
-func rollbackFindsBarePod(w *world) {
-	w.create(`{apiVersion: v1, kind: Pod, metadata: {name: lone}, spec: {nodeName: ` + w.nodeInZoneB() +
+func testRollbackFindsBarePod(h *harness) {
+	h.kubectlApply(`{apiVersion: v1, kind: Pod, metadata: {name: lone}, spec: {nodeName: ` + h.nodeInZoneB() +
 		`, containers: [{name: main, image: db}]}}`)
-	w.writesNothing(func() { w.rollback("--yes").exits(3).says("--waive 'data-loss:Pod default/lone'") })
+	h.requireNoWrites(func() { h.rollback("--yes").wantExit(3).wantOutput("--waive 'data-loss:Pod default/lone'") })
 }

@@ -66,7 +66,7 @@ func BenchmarkPreflight(b *testing.B) {
 	}
 	var worst preflightCost
 	for b.Loop() {
-		child, err := launch(env, self)
+		child, err := startProcess(env, self)
 		require.NoError(b, err)
 		<-child.done
 		var cost preflightCost
@@ -258,11 +258,11 @@ func benchRelease(ctx context.Context, client kubernetes.Interface, namespace, n
 // benchRecord is a release as Helm stores it, with templates as large as the manifest.
 func benchRecord(manifest string) []byte {
 	var zipped bytes.Buffer
-	w := gzip.NewWriter(&zipped)
+	zip := gzip.NewWriter(&zipped)
 	// Neither fails on a buffer.
-	_, _ = fmt.Fprintf(w, `{"chart":{"templates":[{"name":"templates/all.yaml","data":%q}]},"manifest":%q}`,
+	_, _ = fmt.Fprintf(zip, `{"chart":{"templates":[{"name":"templates/all.yaml","data":%q}]},"manifest":%q}`,
 		base64.StdEncoding.EncodeToString([]byte(manifest)), manifest)
-	_ = w.Close()
+	_ = zip.Close()
 	return base64.StdEncoding.AppendEncode(nil, zipped.Bytes())
 }
 

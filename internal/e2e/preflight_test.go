@@ -27,60 +27,60 @@ const (
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}, rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}`
 )
 
-func (w *world) awaitAvailable(deployment string, pods int) {
-	w.t.Helper()
-	eventually(w.t, deployment+" to be available", func() bool {
-		return w.get("default", "deployment/"+deployment, "{.status.availableReplicas}") == fmt.Sprint(pods)
+func (h *harness) waitForAvailable(deployment string, pods int) {
+	h.t.Helper()
+	eventually(h.t, deployment+" to be available", func() bool {
+		return h.getField("default", "deployment/"+deployment, "{.status.availableReplicas}") == fmt.Sprint(pods)
 	})
 }
 
 // finding returns the one finding of a check whose object has a word in it.
-func (w *world) finding(findings []api.Finding, check, word string) api.Finding {
-	w.t.Helper()
+func (h *harness) finding(findings []api.Finding, check, word string) api.Finding {
+	h.t.Helper()
 	var found []api.Finding
 	for _, f := range findings {
 		if f.Check == check && strings.Contains(f.Object, word) {
 			found = append(found, f)
 		}
 	}
-	require.Len(w.t, found, 1, "%s on %s, among %v", check, word, findings)
+	require.Len(h.t, found, 1, "%s on %s, among %v", check, word, findings)
 	return found[0]
 }
 
 func TestEveryBlockerComesInOneReportBeforeAnyWrite(t *testing.T) {
-	w := withCluster(t, small("1.31"))
-	require.Empty(t, w.upgrade("1.34", "--dry-run", "-o", "json").exits(0).report().Plan.Blockers(),
+	h := setupCluster(t, smallCluster("1.31"))
+	require.Empty(t, h.upgrade("1.34", "--dry-run", "-o", "json").wantExit(0).decodeRun().Plan.Blockers(),
 		"a healthy cluster has no blocker")
 
-	w.helm("install", "legacy", w.chart("legacy", "templates/flow.yaml", oldFlowSchema)).exits(0)
-	w.create(documents(deployment("solo", "solo", 1), budget("solo", 1), policyService, policyWebhook, deadAPIService))
-	require.NoError(t, sandbox.control.SetInsights(w.ctx, w.name, scenario.Insight{
+	h.helm("install", "legacy", h.writeChart("legacy", "templates/flow.yaml", oldFlowSchema)).wantExit(0)
+	h.kubectlApply(yamlStream(deployment("solo", "solo", 1), pdb("solo", 1), policyService, policyWebhook, deadAPIService))
+	require.NoError(t, sandbox.control.SetInsights(h.ctx, h.name, scenario.Insight{
 		Name: "Cluster health issues", Status: "ERROR", Reason: "a role is gone", Recommendation: "Make it again",
 	}))
-	w.awaitAvailable("solo", 1)
+	h.waitForAvailable("solo", 1)
 
-	var dry, refused report
-	w.writesNothing(func() {
-		dry = w.upgrade("1.33", "--dry-run", "-o", "json").exits(3).report()
-		refused = w.upgrade("1.33", "--yes", "-o", "json").exits(3).says("Nothing was changed").report()
-		w.upgrade("1.33", "--dry-run").exits(3).says("BLOCKER removed-api: release default/legacy",
+	var dry, refused runJSON
+	h.requireNoWrites(func() {
+		dry = h.upgrade("1.33", "--dry-run", "-o", "json").wantExit(3).decodeRun()
+		refused = h.upgrade("1.33", "--yes", "-o", "json").wantExit(3).wantOutput("Nothing was changed").decodeRun()
+		h.upgrade("1.33", "--dry-run").wantExit(3).wantOutput("BLOCKER removed-api: release default/legacy",
 			"--waive 'removed-api:release default/legacy'")
 	})
 	require.Equal(t, dry.Plan.Blockers(), refused.Plan.Blockers())
 	blockers := dry.Plan.Blockers()
-	require.Contains(t, w.finding(blockers, "disruption-budget", "default/solo").Message,
-		w.get("default", "pods", "{.items[0].metadata.name}"))
-	require.Regexp(t, "FlowSchema.*batch", w.finding(blockers, "removed-api", "release default/legacy").Message)
-	require.Contains(t, w.finding(blockers, "removed-api", "release default/legacy").Message, "1.32")
-	w.finding(blockers, "webhook", "policy")
-	w.finding(blockers, "api-service", "v1.meter.example.com")
-	w.finding(blockers, "eks-insights", "Cluster health issues")
-	w.finding(dry.Plan.Findings, "single-replica", "default/solo")
+	require.Contains(t, h.finding(blockers, "disruption-budget", "default/solo").Message,
+		h.getField("default", "pods", "{.items[0].metadata.name}"))
+	require.Regexp(t, "FlowSchema.*batch", h.finding(blockers, "removed-api", "release default/legacy").Message)
+	require.Contains(t, h.finding(blockers, "removed-api", "release default/legacy").Message, "1.32")
+	h.finding(blockers, "webhook", "policy")
+	h.finding(blockers, "api-service", "v1.meter.example.com")
+	h.finding(blockers, "eks-insights", "Cluster health issues")
+	h.finding(dry.Plan.Findings, "single-replica", "default/solo")
 
 	// One backend is a risk, and none was a certainty. A check that cannot be made is no pass.
-	w.create(deployment("policy", "policy", 1))
-	w.awaitAvailable("policy", 1)
-	w.fault(scenario.Fault{
+	h.kubectlApply(deployment("policy", "policy", 1))
+	h.waitForAvailable("policy", 1)
+	h.addFault(scenario.Fault{
 		Kind: scenario.Error, Operation: "DescribeSubnets", Status: 403, Code: "UnauthorizedOperation",
 		Message: "not allowed",
 	})
@@ -88,45 +88,45 @@ func TestEveryBlockerComesInOneReportBeforeAnyWrite(t *testing.T) {
 	for _, blocker := range blockers {
 		flags = append(flags, "--waive", blocker.Waiver)
 	}
-	waived := w.upgrade("1.33", flags...).exits(3).report().Plan
-	require.EqualValues(t, "warning", w.finding(waived.Findings, "webhook", "policy").Severity)
+	waived := h.upgrade("1.33", flags...).wantExit(3).decodeRun().Plan
+	require.EqualValues(t, "warning", h.finding(waived.Findings, "webhook", "policy").Severity)
 	require.Len(t, waived.Blockers(), 1)
-	require.EqualValues(t, "couldNotCheck", w.finding(waived.Blockers(), "subnet-addresses", "").Severity)
-	require.Equal(t, "Fail", w.get("", "validatingwebhookconfiguration/policy", "{.webhooks[0].failurePolicy}"))
+	require.EqualValues(t, "couldNotCheck", h.finding(waived.Blockers(), "subnet-addresses", "").Severity)
+	require.Equal(t, "Fail", h.getField("", "validatingwebhookconfiguration/policy", "{.webhooks[0].failurePolicy}"))
 }
 
 func TestBudgetThatAppearsInMidRollLeavesTheRunWaiting(t *testing.T) {
-	cluster := behind("web")
+	cluster := clusterWithOldGroups("web")
 	cluster.Manifests = deployment("solo", "solo", 1)
-	cluster.Behavior.DrainTimeout = lasting(3 * second)
-	w := withCluster(t, cluster)
-	w.awaitAvailable("solo", 1)
-	hold := w.hold("UpdateNodegroupVersion")
-	run := w.upgrade("1.34", "--yes")
-	hold.awaitHits(1)
-	w.create(budget("solo", 1))
-	pod := w.get("default", "pods", "{.items[0].metadata.name}")
+	cluster.Behavior.DrainTimeout = duration(3 * second)
+	h := setupCluster(t, cluster)
+	h.waitForAvailable("solo", 1)
+	hold := h.holdOperation("UpdateNodegroupVersion")
+	run := h.upgrade("1.34", "--yes")
+	hold.waitForHits(1)
+	h.kubectlApply(pdb("solo", 1))
+	pod := h.getField("default", "pods", "{.items[0].metadata.name}")
 	hold.remove()
 
-	run.exits(4).says("blocked at: Roll node group web", "PodEvictionFailure",
+	run.wantExit(4).wantOutput("blocked at: Roll node group web", "PodEvictionFailure",
 		"PodDisruptionBudget default/solo holds pod "+pod, "eksflow resume")
-	w.eksflow("resume", w.name, "--force-node-group", "wbe").exits(3).says("it rolls: web")
-	w.upgrade("1.34", "--yes", "--force-node-group", "web").exits(5)
+	h.eksflow("resume", h.name, "--force-node-group", "wbe").wantExit(3).wantOutput("it rolls: web")
+	h.upgrade("1.34", "--yes", "--force-node-group", "web").wantExit(5)
 
 	// With nothing mended, the checks stop it before EKS is asked again.
-	blocked := w.eksflow("resume", w.name, "-o", "json").exits(4).report()
-	waiver := w.finding(blocked.Blocked.Findings, "disruption-budget", "default/solo").Waiver
-	w.eksflow("resume", w.name, "--skip").exits(3).says("cannot be skipped")
-	require.Len(t, w.updates(), 1)
+	blocked := h.eksflow("resume", h.name, "-o", "json").wantExit(4).decodeRun()
+	waiver := h.finding(blocked.Blocked.Findings, "disruption-budget", "default/solo").Waiver
+	h.eksflow("resume", h.name, "--skip").wantExit(3).wantOutput("cannot be skipped")
+	require.Len(t, h.startedUpdates(), 1)
 
-	w.eksflow("resume", w.name, "--waive", waiver).exits(4).says("PodEvictionFailure")
-	w.start("temporal", "workflow", "signal", "--name", "resume", "--workflow-id", blocked.WorkflowID, "--input",
-		`{"forceNodeGroups":["web"]}`).exits(0)
-	done := w.eksflow("watch", "--workflow-id", blocked.WorkflowID, "-o", "json").exits(0).report()
+	h.eksflow("resume", h.name, "--waive", waiver).wantExit(4).wantOutput("PodEvictionFailure")
+	h.start("temporal", "workflow", "signal", "--name", "resume", "--workflow-id", blocked.WorkflowID, "--input",
+		`{"forceNodeGroups":["web"]}`).wantExit(0)
+	done := h.eksflow("watch", "--workflow-id", blocked.WorkflowID, "-o", "json").wantExit(0).decodeRun()
 
-	w.requireOn("1.34")
-	sent := w.calls("UpdateNodegroupVersion")
-	require.Len(t, w.updates(), 3, "each resume starts a new update")
+	h.requireVersion("1.34")
+	sent := h.awsCalls("UpdateNodegroupVersion")
+	require.Len(t, h.startedUpdates(), 3, "each resume starts a new update")
 	require.NotContains(t, string(sent[0].Request)+string(sent[1].Request), `"force":true`)
 	require.Contains(t, string(sent[2].Request), `"force":true`)
 	require.Len(t, done.Waivers, 1)

@@ -14,25 +14,25 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// patience is for a starved machine. It is never what a test measures.
-const patience = 100 * time.Second
+// waitTimeout is for a starved machine. It is never what a test measures.
+const waitTimeout = 100 * time.Second
 
-// patienceAtDefaults is for a run with the default --steady, whose gates take 30 s each.
-const patienceAtDefaults = 6 * time.Minute
+// defaultSteadyTimeout is for a run with the default --steady, whose gates take 30 s each.
+const defaultSteadyTimeout = 6 * time.Minute
 
-// buffer can be read while a process writes to it.
-type buffer struct {
+// syncBuffer can be read while a process writes to it.
+type syncBuffer struct {
 	mu   sync.Mutex
 	data bytes.Buffer
 }
 
-func (b *buffer) Write(p []byte) (int, error) {
+func (b *syncBuffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.data.Write(p)
 }
 
-func (b *buffer) String() string {
+func (b *syncBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.data.String()
@@ -41,15 +41,15 @@ func (b *buffer) String() string {
 type process struct {
 	t              *testing.T
 	cmd            *exec.Cmd
-	stdout, stderr buffer
+	stdout, stderr syncBuffer
 	done           chan struct{}
 }
 
-func launch(env []string, path string, args ...string) (*process, error) {
+func startProcess(env []string, path string, args ...string) (*process, error) {
 	p := &process{cmd: exec.Command(path, args...), done: make(chan struct{})}
 	// The suite is short of CPU, not memory.
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append([]string{"GOGC=400"}, env...), &p.stdout, &p.stderr
-	p.cmd.SysProcAttr = diesWithParent()
+	p.cmd.SysProcAttr = killOnParentExit()
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func launch(env []string, path string, args ...string) (*process, error) {
 	return p, nil
 }
 
-func (p *process) exited() bool {
+func (p *process) hasExited() bool {
 	select {
 	case <-p.done:
 		return true
@@ -80,13 +80,13 @@ func (p *process) stop(signal syscall.Signal) {
 
 func (p *process) output() string { return p.stdout.String() + p.stderr.String() }
 
-// exits waits for the process, and requires its exit code.
-func (p *process) exits(code int) *process {
+// wantExit waits for the process, and requires its exit code.
+func (p *process) wantExit(code int) *process {
 	p.t.Helper()
-	return p.exitsWithin(patience, code)
+	return p.wantExitWithin(waitTimeout, code)
 }
 
-func (p *process) exitsWithin(limit time.Duration, code int) *process {
+func (p *process) wantExitWithin(limit time.Duration, code int) *process {
 	p.t.Helper()
 	select {
 	case <-p.done:
@@ -97,11 +97,11 @@ func (p *process) exitsWithin(limit time.Duration, code int) *process {
 	return p
 }
 
-// says waits until the process has written each text.
-func (p *process) says(texts ...string) *process {
+// wantOutput waits until the process has written each text.
+func (p *process) wantOutput(texts ...string) *process {
 	p.t.Helper()
 	for _, text := range texts {
-		for deadline := time.Now().Add(patience); !p.exited() &&
+		for deadline := time.Now().Add(waitTimeout); !p.hasExited() &&
 			time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 			if bytes.Contains([]byte(p.output()), []byte(text)) {
 				break
@@ -112,19 +112,19 @@ func (p *process) says(texts ...string) *process {
 	return p
 }
 
-// report is what eksflow prints with -o json.
-type report struct {
+// runJSON is what eksflow prints with -o json.
+type runJSON struct {
 	WorkflowID string `json:"workflowId"`
 	RunID      string `json:"runId"`
 	api.Status
 }
 
-func (p *process) report() report {
+func (p *process) decodeRun() runJSON {
 	p.t.Helper()
-	return decoded[report](p)
+	return decodeStdout[runJSON](p)
 }
 
-func decoded[T any](p *process) (value T) {
+func decodeStdout[T any](p *process) (value T) {
 	p.t.Helper()
 	require.NoError(p.t, json.Unmarshal([]byte(p.stdout.String()), &value), p.output())
 	return value
@@ -132,9 +132,9 @@ func decoded[T any](p *process) (value T) {
 
 func eventually(t *testing.T, what string, met func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !met(); time.Sleep(150 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !met(); time.Sleep(150 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited %s for %s", patience, what)
+			t.Fatalf("waited %s for %s", waitTimeout, what)
 		}
 	}
 }

@@ -34,15 +34,15 @@ func readmeCommands(t *testing.T) (commands []string) {
 
 func TestReadmeCommandsWorkAsWritten(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	h := newHarness(t)
 	// The README's cluster and task queue, and only what it has installed.
-	w.name = "shop"
-	maps.Copy(w.env, map[string]string{"EKSFLOW_TASK_QUEUE": "", "AWS_REGION": "", "REPOSITORY": sandbox.root})
+	h.name = "shop"
+	maps.Copy(h.env, map[string]string{"EKSFLOW_TASK_QUEUE": "", "AWS_REGION": "", "REPOSITORY": sandbox.root})
 	run := func(command string) *process {
-		return w.shell(`PATH="$HOME/.local/bin:${PATH#*:}"; ` + command)
+		return h.shell(`PATH="$HOME/.local/bin:${PATH#*:}"; ` + command)
 	}
-	t.Cleanup(func() { laptop{w}.kill(localProcesses...) })
-	w.addCluster(scenario.Cluster{Version: "1.33", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}})
+	t.Cleanup(func() { localInstall{h}.kill(localProcesses...) })
+	h.addCluster(scenario.Cluster{Version: "1.33", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}})
 
 	for _, command := range readmeCommands(t) {
 		t.Log(command)
@@ -52,24 +52,24 @@ func TestReadmeCommandsWorkAsWritten(t *testing.T) {
 			require.Contains(t, repositoryFile(t, "Makefile"), "\n"+strings.TrimPrefix(command, "make ")+":")
 		case command == "make install":
 			// Other tests are running what has been built.
-			run(command + ` -C "$REPOSITORY" --old-file build`).exits(0)
-			require.FileExists(t, filepath.Join(w.dir, ".local/bin/eksflow-worker"))
+			run(command + ` -C "$REPOSITORY" --old-file build`).wantExit(0)
+			require.FileExists(t, filepath.Join(h.dir, ".local/bin/eksflow-worker"))
 		case command == "eksflow-worker &":
-			run(command + " wait").says(`"Ready"`)
+			run(command + " wait").wantOutput(`"Ready"`)
 		case program == "eksflow", program == "temporal":
 			p := run(command)
-			eventually(t, command, p.exited)
+			eventually(t, command, p.hasExited)
 			// With no terminal to ask at, a command prints the one that says yes.
 			if hint := approvalHint.FindStringSubmatch(p.stdout.String()); hint != nil {
 				p = run(hint[1])
 			}
-			p.exitsWithin(patienceAtDefaults, 0)
+			p.wantExitWithin(defaultSteadyTimeout, 0)
 		default:
 			t.Fatalf("this test does not know how to cover: %s", command)
 		}
 	}
 
-	require.Equal(t, []string{"control plane 1.34", "web 1.34"}, w.updates())
-	_, err := w.eks.DescribeCluster(w.ctx, &eks.DescribeClusterInput{Name: &w.name})
+	require.Equal(t, []string{"control plane 1.34", "web 1.34"}, h.startedUpdates())
+	_, err := h.eks.DescribeCluster(h.ctx, &eks.DescribeClusterInput{Name: &h.name})
 	require.ErrorAs(t, err, new(*types.ResourceNotFoundException))
 }

@@ -33,7 +33,7 @@ var (
 
 // recorder keeps what real runs leave behind, as fixtures for the packages that must go on reading it.
 type recorder struct {
-	*world
+	*harness
 	server client.Client
 }
 
@@ -46,21 +46,21 @@ func (r recorder) write(pkg, name string, data []byte) {
 	require.NoError(r.t, os.WriteFile(path, data, 0o644))
 }
 
-func (r recorder) keepText(pkg, name, text string) {
+func (r recorder) saveText(pkg, name, text string) {
 	r.t.Helper()
-	r.write(pkg, name, r.anonymous([]byte(text)))
+	r.write(pkg, name, r.anonymize([]byte(text)))
 }
 
-// keep saves a workflow's latest run, as it stands.
-func (r recorder) keep(state, workflowID string) {
+// saveRun saves a workflow's latest run, as it stands.
+func (r recorder) saveRun(state, workflowID string) {
 	r.t.Helper()
-	r.keepHistory(state, r.history(workflowID, ""))
+	r.saveHistory(state, r.history(workflowID, ""))
 }
 
-func (r recorder) keepHistory(state string, h *history.History) {
+func (r recorder) saveHistory(state string, stored *history.History) {
 	r.t.Helper()
-	require.NoError(r.t, protorange.Range(h.ProtoReflect(), r.scrub))
-	data, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(h)
+	require.NoError(r.t, protorange.Range(stored.ProtoReflect(), r.scrub))
+	data, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(stored)
 	require.NoError(r.t, err)
 	var packed bytes.Buffer
 	zip, err := gzip.NewWriterLevel(&packed, gzip.BestCompression)
@@ -68,27 +68,27 @@ func (r recorder) keepHistory(state string, h *history.History) {
 	_, err = zip.Write(data)
 	require.NoError(r.t, err)
 	require.NoError(r.t, zip.Close())
-	r.write("workflows", fmt.Sprintf("%s-%s.json.gz", startOf(h).GetWorkflowType().GetName(), state), packed.Bytes())
+	r.write("workflows", fmt.Sprintf("%s-%s.json.gz", startOf(stored).GetWorkflowType().GetName(), state), packed.Bytes())
 }
 
-func startOf(h *history.History) *history.WorkflowExecutionStartedEventAttributes {
-	return h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
+func startOf(stored *history.History) *history.WorkflowExecutionStartedEventAttributes {
+	return stored.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
 }
 
 func (r recorder) history(workflowID, runID string) *history.History {
 	r.t.Helper()
-	h := &history.History{}
+	stored := &history.History{}
 	for events := r.server.GetWorkflowHistory(r.ctx, workflowID, runID, false,
 		enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 		event, err := events.Next()
 		require.NoError(r.t, err)
-		h.Events = append(h.Events, event)
+		stored.Events = append(stored.Events, event)
 	}
-	return h
+	return stored
 }
 
-// chain is a workflow's latest run and those that it continues, newest first.
-func (r recorder) chain(workflowID string) []*history.History {
+// continuedRuns is a workflow's latest run and those that it continues, newest first.
+func (r recorder) continuedRuns(workflowID string) []*history.History {
 	r.t.Helper()
 	chain := []*history.History{r.history(workflowID, "")}
 	for {
@@ -103,8 +103,8 @@ func (r recorder) chain(workflowID string) []*history.History {
 // lastChild is nil if the workflow has started none of that type.
 func (r recorder) lastChild(workflowID, workflowType string) *history.History {
 	r.t.Helper()
-	for _, h := range r.chain(workflowID) {
-		for _, event := range slices.Backward(h.GetEvents()) {
+	for _, stored := range r.continuedRuns(workflowID) {
+		for _, event := range slices.Backward(stored.GetEvents()) {
 			if child := event.GetChildWorkflowExecutionStartedEventAttributes(); child.GetWorkflowType().
 				GetName() == workflowType {
 				return r.history(child.GetWorkflowExecution().GetWorkflowId(), child.GetWorkflowExecution().GetRunId())
@@ -114,14 +114,14 @@ func (r recorder) lastChild(workflowID, workflowType string) *history.History {
 	return nil
 }
 
-const somebody = "somebody"
+const anonymousUser = "somebody"
 
 // scrub takes out who ran it, and where. Replay reads none of that.
 func (r recorder) scrub(at protopath.Values) error {
 	switch value := at.Index(-1).Value.Interface().(type) {
 	case protoreflect.Message:
 		if field := value.Descriptor().Fields().ByName("identity"); field != nil && value.Has(field) {
-			value.Set(field, protoreflect.ValueOfString(somebody))
+			value.Set(field, protoreflect.ValueOfString(anonymousUser))
 		}
 		switch message := value.Interface().(type) {
 		case *taskqueue.TaskQueue:
@@ -131,7 +131,7 @@ func (r recorder) scrub(at protopath.Values) error {
 		case *failure.Failure:
 			message.StackTrace = ""
 		case *common.Payload:
-			message.Data = r.anonymous(message.GetData())
+			message.Data = r.anonymize(message.GetData())
 		}
 	case string:
 		r.requireAnonymous(value)
@@ -139,10 +139,10 @@ func (r recorder) scrub(at protopath.Values) error {
 	return nil
 }
 
-var sender = regexp.MustCompile(`("(?:by|identity)": ?)"[^"]+"`)
+var senderField = regexp.MustCompile(`("(?:by|identity)": ?)"[^"]+"`)
 
-func (r recorder) anonymous(document []byte) []byte {
-	document = sender.ReplaceAll(document, []byte(`$1"`+somebody+`"`))
+func (r recorder) anonymize(document []byte) []byte {
+	document = senderField.ReplaceAll(document, []byte(`$1"`+anonymousUser+`"`))
 	r.requireAnonymous(string(document))
 	return document
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// nodeBalancer is a load balancer whose targets are the cluster's nodes.
-const nodeBalancer = `{apiVersion: v1, kind: Service, metadata: {name: front, annotations: {
+// instanceTargetService is a load balancer whose targets are the cluster's nodes.
+const instanceTargetService = `{apiVersion: v1, kind: Service, metadata: {name: front, annotations: {
   service.beta.kubernetes.io/aws-load-balancer-nlb-target-type: instance,
   service.beta.kubernetes.io/aws-load-balancer-target-group-attributes: deregistration_delay.timeout_seconds=2}},
   spec: {type: LoadBalancer, selector: {app: web}, ports: [{port: 80}]}}`
@@ -43,10 +43,10 @@ func marksOn(node corev1.Node) (marks []string) {
 	return marks
 }
 
-// marks has marksOn for each node that has any.
-func (w *world) marks() map[string][]string {
+// nodeMarks has marksOn for each node that has any.
+func (h *harness) nodeMarks() map[string][]string {
 	marks := map[string][]string{}
-	for _, node := range w.nodes(nil) {
+	for _, node := range h.nodes(nil) {
 		if found := marksOn(node); found != nil {
 			marks[node.Name] = found
 		}
@@ -54,8 +54,8 @@ func (w *world) marks() map[string][]string {
 	return marks
 }
 
-func (w *world) marked(mark string) (names []string) {
-	for name, marks := range w.marks() {
+func (h *harness) nodesWithMark(mark string) (names []string) {
+	for name, marks := range h.nodeMarks() {
 		if slices.Contains(marks, mark) {
 			names = append(names, name)
 		}
@@ -71,8 +71,8 @@ func zonesOf(nodes []corev1.Node) (zones []string) {
 	return zones
 }
 
-// onePerNode is a Deployment that spreads over the nodes with a label, as far as it can.
-func onePerNode(deployment, name, selector string) string {
+// spreadOverNodes is a Deployment that spreads over the nodes with a label, as far as it can.
+func spreadOverNodes(deployment, name, selector string) string {
 	spread := "topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: " +
 		"ScheduleAnyway, " +
 		"labelSelector: {matchLabels: {app: " + name + "}}}]"
@@ -80,145 +80,145 @@ func onePerNode(deployment, name, selector string) string {
 		"spec: {"+spread+", nodeSelector: {"+selector+"}, containers:", 1)
 }
 
-func (w *world) awaitBalancer() {
-	eventually(w.t, "the load balancer", func() bool {
-		return w.get("default", "service/front", "{.status.loadBalancer.ingress}") != ""
+func (h *harness) waitForLoadBalancer() {
+	eventually(h.t, "the load balancer", func() bool {
+		return h.getField("default", "service/front", "{.status.loadBalancer.ingress}") != ""
 	})
 }
 
-// requireNoInstanceEndedEarly leaves out the first events.
-func (w *world) requireNoInstanceEndedEarly(skip int) {
-	w.t.Helper()
-	for _, event := range w.events()[skip:] {
-		require.NotEqual(w.t, journal.TargetLost, event.Operation, "%s ended while it was a target", event.Resource)
-		require.Empty(w.t, event.Cause, "%s was ended undrained", event.Resource)
+// requireNoEarlyTermination leaves out the first events.
+func (h *harness) requireNoEarlyTermination(skip int) {
+	h.t.Helper()
+	for _, event := range h.events()[skip:] {
+		require.NotEqual(h.t, journal.TargetLost, event.Operation, "%s ended while it was a target", event.Resource)
+		require.Empty(h.t, event.Cause, "%s was ended undrained", event.Resource)
 	}
 }
 
-func TestSelfManagedNodeOutlivesItsPodsMove(t *testing.T) {
+func TestSelfManagedNodeIsKeptUntilItsPodsRun(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	own := w.name + "-own"
-	warm := w.name + "-warm"
-	idle := w.name + "-zero"
+	h := newHarness(t)
+	own := h.name + "-own"
+	warm := h.name + "-warm"
+	idle := h.name + "-zero"
 	zones := []string{"a", "b"}
 	inOwn := labels.Set{"sandbox.eksflow.io/group": own}
 	inWarm := labels.Set{"sandbox.eksflow.io/group": warm}
-	w.addCluster(scenario.Cluster{
-		Version: "1.33", Manifests: fixtures.LoadBalancerController + documents(nodeBalancer),
+	h.addCluster(scenario.Cluster{
+		Version: "1.33", Manifests: fixtures.LoadBalancerController + yamlStream(instanceTargetService),
 		AutoScalingGroups: []scenario.AutoScalingGroup{
 			{Name: own, Size: 2, Zones: zones}, {Name: warm, Size: 1, Zones: zones, WarmPool: 1}, {Name: idle},
 		},
 	})
-	w.startWorker()
-	w.create(onePerNode(breaksOn("web", "1.34"), "web", "sandbox.eksflow.io/group: "+own))
-	w.awaitAvailable("web", 2)
-	w.awaitBalancer()
-	_, err := autoscaling.NewFromConfig(otherAWSUser()).SuspendProcesses(w.ctx, &autoscaling.SuspendProcessesInput{
+	h.startWorker()
+	h.kubectlApply(spreadOverNodes(deploymentCrashingOn("web", "1.34"), "web", "sandbox.eksflow.io/group: "+own))
+	h.waitForAvailable("web", 2)
+	h.waitForLoadBalancer()
+	_, err := autoscaling.NewFromConfig(otherUserConfig()).SuspendProcesses(h.ctx, &autoscaling.SuspendProcessesInput{
 		AutoScalingGroupName: &warm, ScalingProcesses: []string{"AZRebalance"},
 	})
 	require.NoError(t, err)
-	old := w.nodes(inOwn)
-	warmZones := zonesOf(w.nodes(inWarm))
-	pool := w.scalingGroup(warm).WarmPoolConfiguration
+	old := h.nodes(inOwn)
+	warmZones := zonesOf(h.nodes(inWarm))
+	pool := h.scalingGroup(warm).WarmPoolConfiguration
 	slices.SortFunc(old, func(a, b corev1.Node) int {
 		return strings.Compare(zonesOf([]corev1.Node{a})[0], zonesOf([]corev1.Node{b})[0])
 	})
 	first, later := old[0].Name, old[1].Name
-	w.kubectl("label", "node", later, corev1.LabelNodeExcludeBalancers+"=mine")
-	before := w.marks()
+	h.kubectl("label", "node", later, corev1.LabelNodeExcludeBalancers+"=mine")
+	before := h.nodeMarks()
 	roll := []string{"--yes", "--roll-self-managed", "--timeout", "health=3s"}
 
 	// Each step needs the one before it.
-	step := func(name string, test func(w *world)) {
-		require.True(t, t.Run(name, func(t *testing.T) { test(w.in(t)) }))
+	step := func(name string, test func(h *harness)) {
+		require.True(t, t.Run(name, func(t *testing.T) { test(h.forSubtest(t)) }))
 	}
-	step("a group at size zero is mentioned without consent to roll", func(w *world) {
-		w.upgrade("1.34", "--dry-run").exits(0).says("Auto Scaling group "+idle, "its next one would run 1.33")
+	step("a group at size zero is mentioned without consent to roll", func(h *harness) {
+		h.upgrade("1.34", "--dry-run").wantExit(0).wantOutput("Auto Scaling group "+idle, "its next one would run 1.33")
 	})
-	step("a regression stops the roll at the first node, which is still there", func(w *world) {
-		w.upgrade("1.34", roll...).exits(4).says("draining node "+first, "default/web")
-		require.Empty(w.t, w.calls("TerminateInstanceInAutoScalingGroup"))
-		require.Equal(w.t, "1", w.get("default", "deployment/web", "{.status.readyReplicas}"))
-		require.Equal(w.t, []string{first}, w.marked("cordon"))
-		require.ElementsMatch(w.t, []string{first, later}, w.marked(corev1.LabelNodeExcludeBalancers))
-		require.Len(w.t, w.marked("cluster-autoscaler.kubernetes.io/scale-down-disabled"), 1)
-		require.Len(w.t, w.scalingGroup(own).SuspendedProcesses, 1)
+	step("a regression stops the roll at the first node, which is still there", func(h *harness) {
+		h.upgrade("1.34", roll...).wantExit(4).wantOutput("draining node "+first, "default/web")
+		require.Empty(h.t, h.awsCalls("TerminateInstanceInAutoScalingGroup"))
+		require.Equal(h.t, "1", h.getField("default", "deployment/web", "{.status.readyReplicas}"))
+		require.Equal(h.t, []string{first}, h.nodesWithMark("cordon"))
+		require.ElementsMatch(h.t, []string{first, later}, h.nodesWithMark(corev1.LabelNodeExcludeBalancers))
+		require.Len(h.t, h.nodesWithMark("cluster-autoscaler.kubernetes.io/scale-down-disabled"), 1)
+		require.Len(h.t, h.scalingGroup(own).SuspendedProcesses, 1)
 	})
-	step("a cancel gives it back, and keeps what a person had set", func(w *world) {
-		w.eksflow("cancel", w.name).exits(0).says("one node more than its size")
-		require.Equal(w.t, before, w.marks())
-		require.Empty(w.t, w.scalingGroup(own).SuspendedProcesses)
-		require.Len(w.t, w.scalingGroup(warm).SuspendedProcesses, 1)
+	step("a cancel gives it back, and keeps what a person had set", func(h *harness) {
+		h.eksflow("cancel", h.name).wantExit(0).wantOutput("one node more than its size")
+		require.Equal(h.t, before, h.nodeMarks())
+		require.Empty(h.t, h.scalingGroup(own).SuspendedProcesses)
+		require.Len(h.t, h.scalingGroup(warm).SuspendedProcesses, 1)
 	})
-	step("a rerun replaces zone for zone, and ends no instance early", func(w *world) {
-		w.kubectl("patch", "deployment", "web", "-p", `{"spec":{"template":{"metadata":{"annotations":null}}}}`)
-		w.kubectl("rollout", "status", "deployment/web")
-		shortage := w.fault(scenario.Fault{Kind: scenario.FailOperation, Operation: "LaunchInstances"})
-		run := w.upgrade("1.34", "--yes", "--roll-self-managed").
-			says("capacity for a new node of Auto Scaling group " + own + " in " + region + "b")
-		require.Empty(w.t, w.marked("cordon"))
+	step("a rerun replaces zone for zone, and ends no instance early", func(h *harness) {
+		h.kubectl("patch", "deployment", "web", "-p", `{"spec":{"template":{"metadata":{"annotations":null}}}}`)
+		h.kubectl("rollout", "status", "deployment/web")
+		shortage := h.addFault(scenario.Fault{Kind: scenario.FailOperation, Operation: "LaunchInstances"})
+		run := h.upgrade("1.34", "--yes", "--roll-self-managed").
+			wantOutput("capacity for a new node of Auto Scaling group " + own + " in " + region + "b")
+		require.Empty(h.t, h.nodesWithMark("cordon"))
 		shortage.remove()
 
-		run.exits(0)
-		w.requireOn("1.34")
-		w.requireNoInstanceEndedEarly(0)
-		require.Equal(w.t, zonesOf(old), zonesOf(w.nodes(inOwn)))
-		require.Equal(w.t, warmZones, zonesOf(w.nodes(inWarm)))
-		require.Empty(w.t, w.marks())
-		w.requireItsOwnSize(own, 2)
-		w.requireItsOwnSize(warm, 1)
-		require.Empty(w.t, w.scalingGroup(own).SuspendedProcesses)
-		require.Len(w.t, w.scalingGroup(warm).SuspendedProcesses, 1)
-		require.Equal(w.t, pool, w.scalingGroup(warm).WarmPoolConfiguration)
+		run.wantExit(0)
+		h.requireVersion("1.34")
+		h.requireNoEarlyTermination(0)
+		require.Equal(h.t, zonesOf(old), zonesOf(h.nodes(inOwn)))
+		require.Equal(h.t, warmZones, zonesOf(h.nodes(inWarm)))
+		require.Empty(h.t, h.nodeMarks())
+		h.requireOriginalSize(own, 2)
+		h.requireOriginalSize(warm, 1)
+		require.Empty(h.t, h.scalingGroup(own).SuspendedProcesses)
+		require.Len(h.t, h.scalingGroup(warm).SuspendedProcesses, 1)
+		require.Equal(h.t, pool, h.scalingGroup(warm).WarmPoolConfiguration)
 	})
-	step("the group at size zero has the new image", func(w *world) {
-		require.Equal(w.t, "2", *w.scalingGroup(idle).LaunchTemplate.Version)
-		w.requireItsOwnSize(idle, 0)
-		w.writesNothing(func() { w.upgrade("1.34", roll...).exits(0).says("Nothing to do") })
+	step("the group at size zero has the new image", func(h *harness) {
+		require.Equal(h.t, "2", *h.scalingGroup(idle).LaunchTemplate.Version)
+		h.requireOriginalSize(idle, 0)
+		h.requireNoWrites(func() { h.upgrade("1.34", roll...).wantExit(0).wantOutput("Nothing to do") })
 	})
 }
 
 func TestReplacedGroupStaysUntilItsPodsRun(t *testing.T) {
-	w := withCluster(t, scenario.Cluster{
+	h := setupCluster(t, scenario.Cluster{
 		Version: "1.34", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 2, Version: "1.33"}},
-		Manifests: fixtures.LoadBalancerController + documents(nodeBalancer),
+		Manifests: fixtures.LoadBalancerController + yamlStream(instanceTargetService),
 	})
-	w.create(onePerNode(breaksOn("web", "1.34"), "web", ""))
-	w.awaitAvailable("web", 2)
-	w.awaitBalancer()
-	w.kubectl("annotate", "node", w.nodes(nil)[0].Name, "cluster-autoscaler.kubernetes.io/scale-down-disabled=true")
-	before := w.marks()
+	h.kubectlApply(spreadOverNodes(deploymentCrashingOn("web", "1.34"), "web", ""))
+	h.waitForAvailable("web", 2)
+	h.waitForLoadBalancer()
+	h.kubectl("annotate", "node", h.nodes(nil)[0].Name, "cluster-autoscaler.kubernetes.io/scale-down-disabled=true")
+	before := h.nodeMarks()
 	const file = "nodeGroups: [{name: web, instanceTypes: [m7i.xlarge], scalingConfig: {minSize: 0, maxSize: 4}}]"
 
-	w.apply(file, "--timeout", "health=3s").exits(4).says("draining node", "default/web")
-	require.Equal(t, "1", w.get("default", "deployment/web", "{.status.readyReplicas}"))
-	require.Empty(t, w.calls("DeleteNodegroup"))
-	require.Len(t, w.marked(corev1.LabelNodeExcludeBalancers), 1)
-	w.eksflow("cancel", w.name).exits(0)
-	require.Equal(t, before, w.marks())
+	h.apply(file, "--timeout", "health=3s").wantExit(4).wantOutput("draining node", "default/web")
+	require.Equal(t, "1", h.getField("default", "deployment/web", "{.status.readyReplicas}"))
+	require.Empty(t, h.awsCalls("DeleteNodegroup"))
+	require.Len(t, h.nodesWithMark(corev1.LabelNodeExcludeBalancers), 1)
+	h.eksflow("cancel", h.name).wantExit(0)
+	require.Equal(t, before, h.nodeMarks())
 
 	// An autoscaler empties the successor. All pods are on one old node, and some need its zone.
-	groups := slices.DeleteFunc(w.nodeGroups(), func(name string) bool { return name == "web" })
+	groups := slices.DeleteFunc(h.nodeGroups(), func(name string) bool { return name == "web" })
 	inSuccessor := labels.Set{"eks.amazonaws.com/nodegroup": groups[0]}
-	_, err := w.eks.UpdateNodegroupConfig(w.ctx, &eks.UpdateNodegroupConfigInput{
-		ClusterName: &w.name, NodegroupName: &groups[0],
+	_, err := h.eks.UpdateNodegroupConfig(h.ctx, &eks.UpdateNodegroupConfigInput{
+		ClusterName: &h.name, NodegroupName: &groups[0],
 		ScalingConfig: &types.NodegroupScalingConfig{DesiredSize: new(int32(0))},
 	})
 	require.NoError(t, err)
-	eventually(t, "the successor to be empty", func() bool { return len(w.nodes(inSuccessor)) == 0 })
-	w.kubectl("patch", "deployment", "web", "-p",
+	eventually(t, "the successor to be empty", func() bool { return len(h.nodes(inSuccessor)) == 0 })
+	h.kubectl("patch", "deployment", "web", "-p",
 		`{"spec":{"template":{"metadata":{"annotations":null},`+
 			`"spec":{"nodeSelector":{"topology.kubernetes.io/zone":"`+region+`b"}}}}}`)
-	w.kubectl("rollout", "status", "deployment/web")
-	w.kubectl("drain", "--ignore-daemonsets", "-l", corev1.LabelTopologyZone+"="+region+"a")
-	earlier := len(w.events())
+	h.kubectl("rollout", "status", "deployment/web")
+	h.kubectl("drain", "--ignore-daemonsets", "-l", corev1.LabelTopologyZone+"="+region+"a")
+	earlier := len(h.events())
 
-	w.apply(file, "--waive", "placement:Deployment default/web", "--waive", "placement:Deployment kube-system/coredns",
-		"--waive", "placement:Deployment kube-system/aws-load-balancer-controller").exits(0)
-	require.Equal(t, groups, w.nodeGroups())
-	require.Contains(t, zonesOf(w.nodes(inSuccessor)), region+"b")
-	w.awaitAvailable("web", 2)
-	require.Empty(t, w.marks())
-	w.requireNoInstanceEndedEarly(earlier)
+	h.apply(file, "--waive", "placement:Deployment default/web", "--waive", "placement:Deployment kube-system/coredns",
+		"--waive", "placement:Deployment kube-system/aws-load-balancer-controller").wantExit(0)
+	require.Equal(t, groups, h.nodeGroups())
+	require.Contains(t, zonesOf(h.nodes(inSuccessor)), region+"b")
+	h.waitForAvailable("web", 2)
+	require.Empty(t, h.nodeMarks())
+	h.requireNoEarlyTermination(earlier)
 }

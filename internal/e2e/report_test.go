@@ -22,10 +22,10 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-func (w *world) contentOf(path string) string {
-	w.t.Helper()
+func (h *harness) readFile(path string) string {
+	h.t.Helper()
 	data, err := os.ReadFile(path)
-	require.NoError(w.t, err)
+	require.NoError(h.t, err)
 	return string(data)
 }
 
@@ -43,49 +43,49 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 		badName  = `<b>Ann</b>`
 		badError = `<img src=x onerror=alert(1)> is | not *ready*`
 	)
-	cluster := small("1.33")
+	cluster := smallCluster("1.33")
 	cluster.NodeGroups = append(cluster.NodeGroups, scenario.NodeGroup{Name: "late", Size: 1})
-	w := withCluster(t, cluster)
-	summary := w.file("summary.md", "Written by an earlier command.")
-	job := w.with(map[string]string{"GITHUB_STEP_SUMMARY": summary})
-	require.NoError(t, sandbox.control.SetInsights(w.ctx, w.name, scenario.Insight{
+	h := setupCluster(t, cluster)
+	summary := h.writeFile("summary.md", "Written by an earlier command.")
+	job := h.withEnv(map[string]string{"GITHUB_STEP_SUMMARY": summary})
+	require.NoError(t, sandbox.control.SetInsights(h.ctx, h.name, scenario.Insight{
 		Name: "Cluster health issues", Status: "ERROR", Reason: "a role is gone", Recommendation: "Make it again",
 	}))
-	w.fault(scenario.Fault{
+	h.addFault(scenario.Fault{
 		Kind: scenario.FailOperation, Operation: "UpdateNodegroupVersion", Code: "NodeCreationFailure",
 		Message: badError, Times: 1,
 	})
 
-	dry := job.upgrade("1.34", "--dry-run", "-o", "json").exits(3).report()
+	dry := job.upgrade("1.34", "--dry-run", "-o", "json").wantExit(3).decodeRun()
 	require.Regexp(t,
 		`(?s)^Written by an earlier command.\n# .*`+dry.PlanHash+`.*\*\*Blocker\*\*.*a role is gone.*## Plan\n`,
-		w.contentOf(summary))
+		h.readFile(summary))
 	waiver := dry.Plan.Blockers()[0].Waiver
-	run := w.upgrade("1.34", "--waive", waiver, "--skip-node-group", "late", "-o", "json").exits(4).report()
+	run := h.upgrade("1.34", "--waive", waiver, "--skip-node-group", "late", "-o", "json").wantExit(4).decodeRun()
 	require.NoError(t,
-		sandbox.temporal.SignalWorkflow(w.ctx, run.WorkflowID, "", api.ApproveName, api.Approval{By: badName}))
-	w.awaitEvent("UpdateNodegroupVersion", journal.Failed)
-	job.eksflow("watch", w.name).exits(4)
-	require.Contains(t, w.contentOf(summary), `\<img src=x onerror=alert(1)\> is \| not \*ready\*`)
-	before := w.contentOf(summary)
-	job.eksflow("status", w.name).exits(0)
-	require.Equal(t, before, w.contentOf(summary), "a job may poll the status")
-	w.eksflow("report", w.name).exits(0).says("**Blocked**", "Open for")
-	w.eksflow("resume", w.name, "--summary", w.dir).exits(6).says("Could not write the job summary")
+		sandbox.temporal.SignalWorkflow(h.ctx, run.WorkflowID, "", api.ApproveName, api.Approval{By: badName}))
+	h.waitForEvent("UpdateNodegroupVersion", journal.Failed)
+	job.eksflow("watch", h.name).wantExit(4)
+	require.Contains(t, h.readFile(summary), `\<img src=x onerror=alert(1)\> is \| not \*ready\*`)
+	before := h.readFile(summary)
+	job.eksflow("status", h.name).wantExit(0)
+	require.Equal(t, before, h.readFile(summary), "a job may poll the status")
+	h.eksflow("report", h.name).wantExit(0).wantOutput("**Blocked**", "Open for")
+	h.eksflow("resume", h.name, "--summary", h.dir).wantExit(6).wantOutput("Could not write the job summary")
 
 	const role = "arn:aws:iam::" + account + ":role/stranger"
-	denied := w.upgrade("1.34", "--dry-run", "--assume-role", role, "--external-id", "open-sesame", "-o", "json").
-		exits(2).report()
+	denied := h.upgrade("1.34", "--dry-run", "--assume-role", role, "--external-id", "open-sesame", "-o", "json").
+		wantExit(2).decodeRun()
 	require.NotContains(t,
-		w.eksflow("report", "--workflow-id", denied.WorkflowID, "-o", "json").exits(0).says(role).output(),
+		h.eksflow("report", "--workflow-id", denied.WorkflowID, "-o", "json").wantExit(0).wantOutput(role).output(),
 		"open-sesame")
 
 	// A closed run needs no worker, and a saved record no server.
-	open := w.upgrade("1.34", "-o", "json").exits(4).report()
-	w.worker.stop(syscall.SIGTERM)
-	unanswered := w.eksflow("report", "--workflow-id", open.WorkflowID)
-	saved := filepath.Join(w.dir, "report.json")
-	w.eksflow("report", "--workflow-id", run.WorkflowID, "--run-id", run.RunID, "--file", saved).exits(0)
+	open := h.upgrade("1.34", "-o", "json").wantExit(4).decodeRun()
+	h.worker.stop(syscall.SIGTERM)
+	unanswered := h.eksflow("report", "--workflow-id", open.WorkflowID)
+	saved := filepath.Join(h.dir, "report.json")
+	h.eksflow("report", "--workflow-id", run.WorkflowID, "--run-id", run.RunID, "--file", saved).wantExit(0)
 	record, err := runreport.Load(saved)
 	require.NoError(t, err)
 	require.Empty(t, record.Gaps)
@@ -98,65 +98,65 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	}
 	require.Equal(t, []string{"start", "approve signal", "resume update"}, requests)
 
-	offline := w.with(map[string]string{"TEMPORAL_ADDRESS": "127.0.0.1:9"})
-	page := offline.eksflow("report", "--from", saved, "--format", "html").exits(0).stdout.String()
-	markdown := offline.eksflow("report", "--from", saved).exits(0).
-		says("| Control plane | `1.33` | `1.34` |", run.PlanHash, "Waived", "nothing checks them").stdout.String()
-	require.Len(t, w.updates(), 4)
-	for _, event := range w.events() {
+	offline := h.withEnv(map[string]string{"TEMPORAL_ADDRESS": "127.0.0.1:9"})
+	page := offline.eksflow("report", "--from", saved, "--format", "html").wantExit(0).stdout.String()
+	markdown := offline.eksflow("report", "--from", saved).wantExit(0).
+		wantOutput("| Control plane | `1.33` | `1.34` |", run.PlanHash, "Waived", "nothing checks them").stdout.String()
+	require.Len(t, h.startedUpdates(), 4)
+	for _, event := range h.events() {
 		require.Contains(t, page, "<code>"+event.UpdateID+"</code>")
 		require.Contains(t, markdown, event.UpdateID)
 	}
-	require.Contains(t, markdown, "| `"+w.events()[0].UpdateID+"` | Upgrade the control plane ")
+	require.Contains(t, markdown, "| `"+h.events()[0].UpdateID+"` | Upgrade the control plane ")
 	for _, words := range []string{badName, badError, waiver} {
 		require.Contains(t, page, html.EscapeString(words))
 	}
 	require.NotRegexp(t, `<img|<b>Ann`, page)
-	w.eksflow("report", "--workflow-id", run.WorkflowID, "--run-id", "first").exits(2).says("has no run")
-	w.eksflow("report", w.name, "--file", filepath.Join(w.dir, "report.pdf")).exits(2).says("give --format")
+	h.eksflow("report", "--workflow-id", run.WorkflowID, "--run-id", "first").wantExit(2).wantOutput("has no run")
+	h.eksflow("report", h.name, "--file", filepath.Join(h.dir, "report.pdf")).wantExit(2).wantOutput("give --format")
 
 	// History stands in for a run that cannot give its own account.
-	unanswered.exits(0).says("no worker answered", open.PlanHash, "Roll node group late")
-	require.NoError(t, sandbox.temporal.TerminateWorkflow(w.ctx, open.WorkflowID, "", "test"))
-	w.eksflow("report", "--workflow-id", open.WorkflowID).exits(0).
-		says("The run left no result", open.PlanHash, "| Terminate |")
+	unanswered.wantExit(0).wantOutput("no worker answered", open.PlanHash, "Roll node group late")
+	require.NoError(t, sandbox.temporal.TerminateWorkflow(h.ctx, open.WorkflowID, "", "test"))
+	h.eksflow("report", "--workflow-id", open.WorkflowID).wantExit(0).
+		wantOutput("The run left no result", open.PlanHash, "| Terminate |")
 
 	// A fleet rolls the node group that was left.
-	w.startWorker()
-	fleet := w.file("fleet.yaml",
+	h.startWorker()
+	fleet := h.writeFile("fleet.yaml",
 		fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Fleet, name: all-%s, version: "1.34", upgrade: {steady: 0s},
   stages: [{name: canary, soak: 1s,
-  clusters: [{name: %[1]s, region: %s}, {name: spare, region: %[2]s, skip: true}]}]}`, w.name, region))
-	summary = filepath.Join(w.dir, "fleet.md")
-	job.eksflow("fleet", "upgrade", "-f", fleet, "--yes", "--summary", summary).exits(6)
-	require.Contains(t, w.contentOf(summary), "| "+w.name+"<br>"+region+"<br>"+account+" | canary | Healthy |")
-	require.Contains(t, w.contentOf(summary), "| spare<br>"+region+" | canary | Skipped |")
-	whole := decoded[runreport.Record](w.eksflow("report", "all-"+w.name, "-o", "json").exits(0))
+  clusters: [{name: %[1]s, region: %s}, {name: spare, region: %[2]s, skip: true}]}]}`, h.name, region))
+	summary = filepath.Join(h.dir, "fleet.md")
+	job.eksflow("fleet", "upgrade", "-f", fleet, "--yes", "--summary", summary).wantExit(6)
+	require.Contains(t, h.readFile(summary), "| "+h.name+"<br>"+region+"<br>"+account+" | canary | Healthy |")
+	require.Contains(t, h.readFile(summary), "| spare<br>"+region+" | canary | Skipped |")
+	whole := decodeStdout[runreport.Record](h.eksflow("report", "all-"+h.name, "-o", "json").wantExit(0))
 	require.Contains(t, waitsOf(whole.Run), "soak")
 	require.Len(t, whole.Clusters, 1)
 	require.Contains(t, waitsOf(whole.Clusters[0]), "eks")
-	events := w.events()
-	require.Contains(t, w.contentOf(summary), "| `"+events[len(events)-1].UpdateID+"` | Roll node group late ")
+	events := h.events()
+	require.Contains(t, h.readFile(summary), "| `"+events[len(events)-1].UpdateID+"` | Roll node group late ")
 }
 
-// continuing stands in for a fleet, which continues as new only after hundreds of clusters.
-func continuing(ctx workflow.Context, times int) error {
+// continueAsNewWorkflow stands in for a fleet, which continues as new only after hundreds of clusters.
+func continueAsNewWorkflow(ctx workflow.Context, times int) error {
 	workflow.GetSignalChannel(ctx, api.ResumeName).Receive(ctx, nil)
 	if times == 0 {
 		return nil
 	}
-	return workflow.NewContinueAsNewError(ctx, continuing, times-1)
+	return workflow.NewContinueAsNewError(ctx, continueAsNewWorkflow, times-1)
 }
 
 func TestReportSpansRunsThatContinuedAsNew(t *testing.T) {
 	t.Parallel()
-	ctx, id := t.Context(), fmt.Sprint("continuing-", serial.Add(1))
-	w := worker.New(sandbox.temporal, id, worker.Options{})
-	w.RegisterWorkflow(continuing)
-	require.NoError(t, w.Start())
-	defer w.Stop()
+	ctx, id := t.Context(), fmt.Sprint("continuing-", idCounter.Add(1))
+	stub := worker.New(sandbox.temporal, id, worker.Options{})
+	stub.RegisterWorkflow(continueAsNewWorkflow)
+	require.NoError(t, stub.Start())
+	defer stub.Stop()
 	run, err := sandbox.temporal.SignalWithStartWorkflow(ctx, id, api.ResumeName, nil,
-		client.StartWorkflowOptions{TaskQueue: id}, continuing, 1)
+		client.StartWorkflowOptions{TaskQueue: id}, continueAsNewWorkflow, 1)
 	require.NoError(t, err)
 	first := run.GetRunID()
 	require.Error(t, run.GetWithOptions(ctx, nil, client.WorkflowRunGetOptions{DisableFollowingRuns: true}))

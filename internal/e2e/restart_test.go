@@ -29,57 +29,57 @@ import (
 func requireNeedsRestart(t *testing.T, eksflow func(...string) *process, name string) {
 	t.Helper()
 	const advice = "eksflow restart --workflow-id"
-	eksflow("status", name).exits(0).says("needs a restart", advice)
-	status := decoded[struct {
+	eksflow("status", name).wantExit(0).wantOutput("needs a restart", advice)
+	status := decodeStdout[struct {
 		Phase        api.Phase
 		NeedsRestart bool
-	}](eksflow("status", name, "-o", "json").exits(0))
+	}](eksflow("status", name, "-o", "json").wantExit(0))
 	require.True(t, status.NeedsRestart)
 	require.Equal(t, api.Blocked, status.Phase)
-	eksflow("watch", name).exits(4).says(advice)
+	eksflow("watch", name).wantExit(4).wantOutput(advice)
 	for _, verb := range []string{"approve", "resume", "pause"} {
-		eksflow(verb, name).exits(3).says("did not "+verb, advice)
+		eksflow(verb, name).wantExit(3).wantOutput("did not "+verb, advice)
 	}
-	eksflow("list", name).exits(0).says("needs restart", "eksflow restart NAME")
-	eksflow("report", name).exits(0).says("eksflow restart", "only what its history shows")
+	eksflow("list", name).wantExit(0).wantOutput("needs restart", "eksflow restart NAME")
+	eksflow("report", name).wantExit(0).wantOutput("eksflow restart", "only what its history shows")
 }
 
-// adopt starts a command that needs settings of its own, in the world's environment.
-func (w *world) adopt(command *exec.Cmd) *process {
-	w.t.Helper()
-	p := &process{t: w.t, cmd: command, done: make(chan struct{})}
+// startCommand starts a command that needs settings of its own, in the world's environment.
+func (h *harness) startCommand(command *exec.Cmd) *process {
+	h.t.Helper()
+	p := &process{t: h.t, cmd: command, done: make(chan struct{})}
 	if command.Stdout == nil {
 		command.Stdout, command.Stderr = &p.stdout, &p.stderr
 	}
-	for key, value := range w.env {
+	for key, value := range h.env {
 		command.Env = append(command.Env, key+"="+value)
 	}
-	require.NoError(w.t, command.Start())
+	require.NoError(h.t, command.Start())
 	go func() {
 		_ = command.Wait() // Tests read the exit code.
 		close(p.done)
 	}()
-	w.t.Cleanup(func() { p.stop(syscall.SIGKILL) })
+	h.t.Cleanup(func() { p.stop(syscall.SIGKILL) })
 	return p
 }
 
 // dialTemporal encrypts with the world's keys, if it has any.
-func (w *world) dialTemporal(namespace string) client.Client {
-	w.t.Helper()
+func (h *harness) dialTemporal(namespace string) client.Client {
+	h.t.Helper()
 	options := client.Options{
-		HostPort: w.env["TEMPORAL_ADDRESS"], Namespace: namespace,
+		HostPort: h.env["TEMPORAL_ADDRESS"], Namespace: namespace,
 		Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
 	}
-	options.DataConverter, options.FailureConverter = must(codec.New(w.env[codec.KeysVariable]))(w).Converters()
-	server := must(client.Dial(options))(w)
-	w.t.Cleanup(server.Close)
+	options.DataConverter, options.FailureConverter = must(codec.New(h.env[codec.KeysVariable]))(h).Converters()
+	server := must(client.Dial(options))(h)
+	h.t.Cleanup(server.Close)
 	return server
 }
 
-// leaveFormatOneRun leaves what a worker of history format 1 did when it was stopped: a memo with no
+// startFormatOneRun leaves what a worker of history format 1 did when it was stopped: a memo with no
 // format, the cluster's lock, and a write that has yet to be made. make test-previous uses the real one.
-func (w *world) leaveFormatOneRun(server client.Client, taskQueue, id, request string) {
-	w.t.Helper()
+func (h *harness) startFormatOneRun(server client.Client, taskQueue, id, request string) {
+	h.t.Helper()
 	earlier := worker.New(server, taskQueue, worker.Options{LocalActivityWorkerOnly: true})
 	earlier.RegisterWorkflow(run.ClusterLock)
 	earlier.RegisterWorkflowWithOptions(func(ctx workflow.Context, in api.UpgradeInput) error {
@@ -94,117 +94,117 @@ func (w *world) leaveFormatOneRun(server client.Client, taskQueue, id, request s
 			Get(ctx, nil); err != nil {
 			return err
 		}
-		call := json.RawMessage(`{` + w.clusterJSON() + `,"step":"Roll","bound":{"name":"busy","limit":"1h"}}`)
+		call := json.RawMessage(`{` + h.clusterJSON() + `,"step":"Roll","bound":{"name":"busy","limit":"1h"}}`)
 		move := json.RawMessage(`{"part":"node group","name":"web","from":"1.33","to":"1.34"}`)
 		return workflow.ExecuteActivity(workflow.WithStartToCloseTimeout(ctx, time.Hour), "StartNodeGroupRoll", call,
 			move).Get(ctx, nil)
 	}, workflow.RegisterOptions{Name: api.UpgradeClusterType})
-	require.NoError(w.t, earlier.Start())
+	require.NoError(h.t, earlier.Start())
 	defer earlier.Stop()
 
 	options := client.StartWorkflowOptions{ID: id, TaskQueue: taskQueue}
-	must(server.ExecuteWorkflow(w.ctx, options, api.UpgradeClusterType, json.RawMessage(request)))(w)
-	eventually(w.t, "the write to be scheduled", func() bool {
-		return len(must(server.DescribeWorkflow(w.ctx, id, ""))(w).RawResponse.GetPendingActivities()) == 1
+	must(server.ExecuteWorkflow(h.ctx, options, api.UpgradeClusterType, json.RawMessage(request)))(h)
+	eventually(h.t, "the write to be scheduled", func() bool {
+		return len(must(server.DescribeWorkflow(h.ctx, id, ""))(h).RawResponse.GetPendingActivities()) == 1
 	})
 }
 
 func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t).with(testKeys())
-	w.addCluster(behind("web"))
-	server, id := w.dialTemporal("default"), w.name+"-earlier"
-	request := `{` + w.clusterJSON() + `,"version":"1.34","autoApprove":true,"steady":"0s","maxParallelNodeGroups":7}`
-	w.leaveFormatOneRun(server, w.name, id, request)
+	h := newHarness(t).withEnv(testKeys())
+	h.addCluster(clusterWithOldGroups("web"))
+	server, id := h.dialTemporal("default"), h.name+"-earlier"
+	request := `{` + h.clusterJSON() + `,"version":"1.34","autoApprove":true,"steady":"0s","maxParallelNodeGroups":7}`
+	h.startFormatOneRun(server, h.name, id, request)
 	require.NoError(t,
-		server.SignalWorkflow(w.ctx, id, "", api.ResumeName, api.Resume{ForceNodeGroups: []string{"web"}}))
-	w.startWorker()
+		server.SignalWorkflow(h.ctx, id, "", api.ResumeName, api.Resume{ForceNodeGroups: []string{"web"}}))
+	h.startWorker()
 	eventually(t, "the new worker to hand the write back", func() bool {
-		pending := must(server.DescribeWorkflow(w.ctx, id, ""))(w).RawResponse.GetPendingActivities()
+		pending := must(server.DescribeWorkflow(h.ctx, id, ""))(h).RawResponse.GetPendingActivities()
 		return pending[0].GetLastFailure() != nil
 	})
-	requireNeedsRestart(t, w.eksflow, w.name)
-	w.upgrade("1.34", "--yes").exits(5).says("eksflow restart --workflow-id " + id)
+	requireNeedsRestart(t, h.eksflow, h.name)
+	h.upgrade("1.34", "--yes").wantExit(5).wantOutput("eksflow restart --workflow-id " + id)
 
 	// None of these ends the run.
-	w.with(map[string]string{codec.KeysVariable: ""}).eksflow("restart", "--workflow-id", id).exits(1).
-		says(codec.KeysVariable)
-	w.eksflow("restart", w.name, "--plan-hash", "short").exits(2).says("--plan-hash")
-	hash := w.eksflow("restart", w.name, "--dry-run", "-o", "json").exits(0).report().PlanHash
-	w.eksflow("status", "--workflow-id", id).exits(0).says("needs a restart")
+	h.withEnv(map[string]string{codec.KeysVariable: ""}).eksflow("restart", "--workflow-id", id).wantExit(1).
+		wantOutput(codec.KeysVariable)
+	h.eksflow("restart", h.name, "--plan-hash", "short").wantExit(2).wantOutput("--plan-hash")
+	hash := h.eksflow("restart", h.name, "--dry-run", "-o", "json").wantExit(0).decodeRun().PlanHash
+	h.eksflow("status", "--workflow-id", id).wantExit(0).wantOutput("needs a restart")
 
 	// This is what a restart leaves if it is killed after its first step.
-	require.NoError(t, server.TerminateWorkflow(w.ctx, id, "", "eksflow restart"))
-	w.eksflow("status", "--workflow-id", id).exits(0).says("If there is none, repeat")
-	w.eksflow("restart", w.name, "--plan-hash", "0123456789abcdef").exits(3).
-		says("Not carried over: --force-node-group web", "The request is kept")
-	waiting := w.eksflow("restart", w.name, "-o", "json").exits(4).report()
+	require.NoError(t, server.TerminateWorkflow(h.ctx, id, "", "eksflow restart"))
+	h.eksflow("status", "--workflow-id", id).wantExit(0).wantOutput("If there is none, repeat")
+	h.eksflow("restart", h.name, "--plan-hash", "0123456789abcdef").wantExit(3).
+		wantOutput("Not carried over: --force-node-group web", "The request is kept")
+	waiting := h.eksflow("restart", h.name, "-o", "json").wantExit(4).decodeRun()
 	require.Equal(t, []string{id, hash}, []string{waiting.WorkflowID, waiting.PlanHash})
 	require.Equal(t, api.AwaitingApproval, waiting.Phase, "the request's own approval was for another plan")
-	require.Empty(t, w.writes())
+	require.Empty(t, h.awsWrites())
 
-	first := must(server.GetWorkflowHistory(w.ctx, id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT).Next())(w)
+	first := must(server.GetWorkflowHistory(h.ctx, id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT).Next())(h)
 	stored := first.GetWorkflowExecutionStartedEventAttributes().GetInput().GetPayloads()
-	require.NotContains(t, string(stored[0].GetData()), w.name)
+	require.NotContains(t, string(stored[0].GetData()), h.name)
 	want := fmt.Sprintf(
 		`{"cluster":{"name":%q,"region":%q,"account":%q},"version":"1.34","steady":"0s","maxParallelNodeGroups":7}`,
-		w.name, region, account)
-	require.JSONEq(t, want, string(must(must(codec.New(w.env[codec.KeysVariable]))(w).Decode(stored))(w)[0].GetData()))
+		h.name, region, account)
+	require.JSONEq(t, want, string(must(must(codec.New(h.env[codec.KeysVariable]))(h).Decode(stored))(h)[0].GetData()))
 
-	w.eksflow("restart", w.name, "--plan-hash", hash).exits(0)
-	require.Equal(t, []string{"UpdateNodegroupVersion web"}, w.writes())
-	w.requireOn("1.34")
-	w.eksflow("restart", w.name).exits(2).says("no open run")
+	h.eksflow("restart", h.name, "--plan-hash", hash).wantExit(0)
+	require.Equal(t, []string{"UpdateNodegroupVersion web"}, h.awsWrites())
+	h.requireVersion("1.34")
+	h.eksflow("restart", h.name).wantExit(2).wantOutput("no open run")
 
 	// Every other kind of request comes back whole too: a local file that has gone, and a secret that needs the key.
-	local := w.file("secret.json", secret("hunter2"))
+	local := h.writeFile("secret.json", secret("hunter2"))
 	for _, command := range [][]string{
-		{"apply", "-f", w.spec("manifests: [{name: login, path: secret.json}]")},
-		{"teardown", w.name, "--confirm", w.name, "--volumes", "delete"},
+		{"apply", "-f", h.writeClusterFile("manifests: [{name: login, path: secret.json}]")},
+		{"teardown", h.name, "--confirm", h.name, "--volumes", "delete"},
 	} {
-		before := w.eksflow(append(command, "-o", "json")...).exits(4).report()
+		before := h.eksflow(append(command, "-o", "json")...).wantExit(4).decodeRun()
 		require.NoError(t, os.RemoveAll(local))
-		after := w.eksflow("restart", w.name, "-o", "json").exits(4).report()
+		after := h.eksflow("restart", h.name, "-o", "json").wantExit(4).decodeRun()
 		require.NotEqual(t, before.RunID, after.RunID)
 		require.Equal(t, before.PlanHash, after.PlanHash)
-		require.Equal(t, after.RunID, w.eksflow("cancel", w.name, "-o", "json").exits(0).report().RunID)
+		require.Equal(t, after.RunID, h.eksflow("cancel", h.name, "-o", "json").wantExit(0).decodeRun().RunID)
 	}
 }
 
 func TestRestartedFleetKeepsItsSkipsAndEndsItsClustersRuns(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	w.ownTemporal("--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=20")()
-	w.addCluster(forgetful(behind("web")))
-	spared := w.sibling(scenario.Cluster{Version: "1.33"})
-	w.startWorker()
-	name, server := w.name+"-fleet", w.dialTemporal("default")
-	stages := fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n", w.member(),
-		spared.member())
-	planned := w.fleet(stages, "-o", "json").exits(4).report()
-	w.eksflow("fleet", "skip", name, "--cluster", spared.name).exits(0)
-	hold := w.hold("UpdateNodegroupVersion")
-	w.eksflow("approve", name, "--detach").exits(0)
-	hold.awaitHits(1)
-	running := w.eksflow("status", name, "-o", "json").exits(0).report()
+	h := newHarness(t)
+	h.privateTemporal("--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=20")()
+	h.addCluster(withoutTokenReplay(clusterWithOldGroups("web")))
+	spared := h.addSiblingCluster(scenario.Cluster{Version: "1.33"})
+	h.startWorker()
+	name, server := h.name+"-fleet", h.dialTemporal("default")
+	stages := fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n", h.fleetMember(),
+		spared.fleetMember())
+	planned := h.fleet(stages, "-o", "json").wantExit(4).decodeRun()
+	h.eksflow("fleet", "skip", name, "--cluster", spared.name).wantExit(0)
+	hold := h.holdOperation("UpdateNodegroupVersion")
+	h.eksflow("approve", name, "--detach").wantExit(0)
+	hold.waitForHits(1)
+	running := h.eksflow("status", name, "-o", "json").wantExit(0).decodeRun()
 	require.NotEqual(t, planned.RunID, running.RunID, "the fleet must have continued as new")
 
-	w.eksflow("restart", w.name).exits(2).says("part of a fleet's", "eksflow restart --workflow-id "+planned.WorkflowID)
-	w.eksflow("restart", name, "--skip-cluster", "absent").exits(2).says("--skip-cluster")
-	w.eksflow("fleet", "restart", name, "--yes", "--detach").exits(0)
+	h.eksflow("restart", h.name).wantExit(2).wantOutput("part of a fleet's", "eksflow restart --workflow-id "+planned.WorkflowID)
+	h.eksflow("restart", name, "--skip-cluster", "absent").wantExit(2).wantOutput("--skip-cluster")
+	h.eksflow("fleet", "restart", name, "--yes", "--detach").wantExit(0)
 	child := running.Stages[0].Clusters[0]
-	ended := must(server.DescribeWorkflow(w.ctx, child.WorkflowID, child.RunID))(w)
+	ended := must(server.DescribeWorkflow(h.ctx, child.WorkflowID, child.RunID))(h)
 	require.Equal(t, enums.WORKFLOW_EXECUTION_STATUS_TERMINATED, ended.Status)
 	hold.remove()
 
-	done := w.eksflow("watch", name, "-o", "json").exits(6).report()
+	done := h.eksflow("watch", name, "-o", "json").wantExit(6).decodeRun()
 	require.Equal(t, []api.ClusterState{"healthy", "skipped"}, clusterStates(done))
-	require.Equal(t, []string{"UpdateNodegroupVersion web"}, w.writes())
-	w.requireOn("1.34")
+	require.Equal(t, []string{"UpdateNodegroupVersion web"}, h.awsWrites())
+	h.requireVersion("1.34")
 }
 
 // startFormatOneServer leaves the local folder as format 1 had it, with a server that runs on an open port.
-func (l laptop) startFormatOneServer() (address string) {
+func (l localInstall) startFormatOneServer() (address string) {
 	l.t.Helper()
 	folder := filepath.Dir(l.pidFile("server"))
 	port := unusedPort(l.t)
@@ -213,37 +213,37 @@ func (l laptop) startFormatOneServer() (address string) {
 	state := fmt.Sprintf(`{"format":1,"port":%s,"uiPort":%s,"workers":{%q:{"principal":%q}}}`, port, uiPort,
 		account, l.user.ARN)
 	require.NoError(l.t, os.WriteFile(filepath.Join(folder, "state.json"), []byte(state), 0o600))
-	lock := must(os.Create(l.pidFile("server")))(l.world)
+	lock := must(os.Create(l.pidFile("server")))(l.harness)
 	defer lock.Close()
 	require.NoError(l.t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
-	server := exec.Command(program("temporal"), "server", "start-dev", "--ip=127.0.0.1", "--port="+port,
+	server := exec.Command(programPath("temporal"), "server", "start-dev", "--ip=127.0.0.1", "--port="+port,
 		"--ui-port="+uiPort,
 		"--db-filename="+filepath.Join(folder, "temporal.db"), "--sqlite-pragma=journal_mode=WAL",
 		"--dynamic-config-value=frontend.enableServerVersionCheck=false")
 	server.ExtraFiles = []*os.File{lock}
 	server.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	l.adopt(server)
-	must(lock.WriteString(strconv.Itoa(server.Process.Pid)))(l.world)
+	l.startCommand(server)
+	must(lock.WriteString(strconv.Itoa(server.Process.Pid)))(l.harness)
 	return "127.0.0.1:" + port
 }
 
 func TestLocalStateOfAnEarlierFormatIsReadAndThenTakenOver(t *testing.T) {
-	l := newLaptop(t)
+	l := newLocalInstall(t)
 	l.install("temporal")
 	l.install("eksflow-worker")
 	l.env["EKSFLOW_LOCAL"], l.env["TEMPORAL_ADDRESS"] = "1", l.startFormatOneServer()
 	earlier := l.pid("server")
-	l.run("list").exits(0)
-	l.leaveFormatOneRun(l.dialTemporal("eksflow"), "eksflow-"+account, "earlier",
+	l.run("list").wantExit(0)
+	l.startFormatOneRun(l.dialTemporal("eksflow"), "eksflow-"+account, "earlier",
 		`{`+l.clusterJSON()+`,"version":"1.34"}`)
 
-	l.run("status", l.name).exits(0).says("eksflow restart --workflow-id earlier --local")
+	l.run("status", l.name).wantExit(0).wantOutput("eksflow restart --workflow-id earlier --local")
 	require.Equal(t, earlier, l.pid("server"), "reading stops nothing")
-	l.run("upgrade", l.name, "--to", "1.34", "--dry-run").exits(2).
-		says("Replacing the server", "there is no EKS cluster")
+	l.run("upgrade", l.name, "--to", "1.34", "--dry-run").wantExit(2).
+		wantOutput("Replacing the server", "there is no EKS cluster")
 	require.NotEqual(t, earlier, l.pid("server"))
-	l.run("cancel", l.name).exits(0).says("Cancelled, with no worker", "eksflow.io/cordoned")
+	l.run("cancel", l.name).wantExit(0).wantOutput("Cancelled, with no worker", "eksflow.io/cordoned")
 	eventually(t, "the run to be closed", func() bool {
-		return l.run("list", "--open", "-o", "json").exits(0).stdout.String() == "[]\n"
+		return l.run("list", "--open", "-o", "json").wantExit(0).stdout.String() == "[]\n"
 	})
 }

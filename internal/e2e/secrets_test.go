@@ -17,24 +17,24 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-const marker = "Marker-7f3a9c51-hunter2"
+const secretMarker = "Marker-7f3a9c51-hunter2"
 
 var base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{20,}`)
 
-// reveals looks for text in data, under any layers of base64 and gzip, in any case.
-func reveals(data []byte, text string) bool {
+// containsSecret looks for text in data, under any layers of base64 and gzip, in any case.
+func containsSecret(data []byte, text string) bool {
 	if bytes.Contains(bytes.ToLower(data), bytes.ToLower([]byte(text))) {
 		return true
 	}
 	if zip, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
 		inflated, _ := io.ReadAll(zip)
-		return reveals(inflated, text)
+		return containsSecret(inflated, text)
 	}
 	for _, run := range base64Run.FindAll(data, -1) {
 		for offset := range 4 {
 			inner := make([]byte, len(run))
 			n, _ := base64.RawStdEncoding.Decode(inner, run[offset:])
-			if reveals(inner[:n], text) {
+			if containsSecret(inner[:n], text) {
 				return true
 			}
 		}
@@ -43,18 +43,18 @@ func reveals(data []byte, text string) bool {
 }
 
 // history is every event of the given runs, as the server stores them.
-func (w *world) history(runs ...report) (stored []byte) {
-	w.t.Helper()
+func (h *harness) history(runs ...runJSON) (stored []byte) {
+	h.t.Helper()
 	for _, run := range runs {
-		for events := sandbox.temporal.GetWorkflowHistory(w.ctx, run.WorkflowID, run.RunID, false,
+		for events := sandbox.temporal.GetWorkflowHistory(h.ctx, run.WorkflowID, run.RunID, false,
 			enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 			event, err := events.Next()
-			require.NoError(w.t, err)
+			require.NoError(h.t, err)
 			stored, err = proto.MarshalOptions{}.MarshalAppend(stored, event)
-			require.NoError(w.t, err)
+			require.NoError(h.t, err)
 		}
 	}
-	require.NotEmpty(w.t, stored)
+	require.NotEmpty(h.t, stored)
 	return stored
 }
 
@@ -64,91 +64,91 @@ func secret(value string) string {
 
 func TestSecretIsInNoHistoryLogPlanOrError(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	w.addCluster(scenario.Cluster{Version: "1.34"})
-	w.startWorker("--log-level", "debug")
-	w.aws("secretsmanager", "create-secret", "--name", w.name, "--secret-string", `{"password":"`+marker+`"}`)
-	reference := "${secretsmanager:" + w.name + "#password}"
+	h := newHarness(t)
+	h.addCluster(scenario.Cluster{Version: "1.34"})
+	h.startWorker("--log-level", "debug")
+	h.aws("secretsmanager", "create-secret", "--name", h.name, "--secret-string", `{"password":"`+secretMarker+`"}`)
+	reference := "${secretsmanager:" + h.name + "#password}"
 
-	var runs []report
+	var runs []runJSON
 	var said strings.Builder
 	apply := func(code int, template, value string) *process {
-		w.file("secret.json", secret(reference))
-		w.file("control.yaml", documents(configMap("control", "packed-control-text")))
-		chart := w.chart("app", "templates/app.yaml", template, "values.yaml", "table: {a: b}\n")
-		run := w.apply("manifests: [{name: login, path: secret.json}, {name: control, path: control.yaml}]\n"+
+		h.writeFile("secret.json", secret(reference))
+		h.writeFile("control.yaml", yamlStream(configMap("control", "packed-control-text")))
+		chart := h.writeChart("app", "templates/app.yaml", template, "values.yaml", "table: {a: b}\n")
+		run := h.apply("manifests: [{name: login, path: secret.json}, {name: control, path: control.yaml}]\n"+
 			"releases: [{name: app, namespace: default, chart: "+chart+", harmless: [password], values: {password: '"+
-			value+"', table: '"+value+"'}}]", "-o", "json").exits(code)
-		runs = append(runs, run.report())
+			value+"', table: '"+value+"'}}]", "-o", "json").wantExit(code)
+		runs = append(runs, run.decodeRun())
 		said.WriteString(run.output())
 		return run
 	}
 	const good = "apiVersion: v1\nkind: Secret\nmetadata: {name: app}\ndata:\n  password: " +
 		"{{ b64enc .Values.password }}\n"
 	apply(0, good, reference)
-	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)),
-		w.get("default", "secret/app", "{.data.password}"))
-	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)),
-		w.get("default", "secret/login", "{.data.password}"))
+	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(secretMarker)),
+		h.getField("default", "secret/app", "{.data.password}"))
+	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(secretMarker)),
+		h.getField("default", "secret/login", "{.data.password}"))
 
 	// Charts that fail with the secret in their mouths: whatever the value, only with the real one, and
 	// at the API server.
-	apply(3, `{{ fail (printf "bad password %s" (upper .Values.password)) }}`, reference).says("bad password")
+	apply(3, `{{ fail (printf "bad password %s" (upper .Values.password)) }}`, reference).wantOutput("bad password")
 	apply(3, `{{ if not (hasPrefix "$" .Values.password) }}{{ fail (replace "-" "" .Values.password) }}{{ end }}`,
-		reference).says("withheld")
+		reference).wantOutput("withheld")
 	apply(3, "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: bad\n  labels:\n    a: "+
-		"'{{ replace \"-\" \" \" .Values.password }}!'\n", reference).says("Invalid value: (hidden)")
+		"'{{ replace \"-\" \" \" .Values.password }}!'\n", reference).wantOutput("Invalid value: (hidden)")
 	// The stored values still hold the secret when the file no longer does.
 	apply(0, good, "plain")
-	apply(2, good, "${ssm:/absent}").says("there is no secret ssm:/absent")
+	apply(2, good, "${ssm:/absent}").wantOutput("there is no secret ssm:/absent")
 
-	history := w.history(runs...)
-	require.True(t, reveals(history, "packed-control-text"), "the search must see into packed files")
+	history := h.history(runs...)
+	require.True(t, containsSecret(history, "packed-control-text"), "the search must see into packed files")
 	for place, data := range map[string][]byte{
-		"history": history, "output": []byte(said.String()), "log": []byte(w.worker.output()),
+		"history": history, "output": []byte(said.String()), "log": []byte(h.worker.output()),
 	} {
-		require.False(t, reveals(data, "hunter2"), "the secret is in the %s", place)
+		require.False(t, containsSecret(data, "hunter2"), "the secret is in the %s", place)
 	}
-	require.False(t, reveals([]byte(w.kubectl("get", "configmaps", "-A", "-o", "json")), "hunter2"),
+	require.False(t, containsSecret([]byte(h.kubectl("get", "configmaps", "-A", "-o", "json")), "hunter2"),
 		"the secret is in the inventory")
 }
 
 func TestLiteralSecretNeedsEncryption(t *testing.T) {
-	w := withCluster(t, scenario.Cluster{Version: "1.34"})
-	w.file("secret.json", secret(marker))
+	h := setupCluster(t, scenario.Cluster{Version: "1.34"})
+	h.writeFile("secret.json", secret(secretMarker))
 	const file = "manifests: [{name: login, path: secret.json}]"
-	require.NotContains(t, w.apply(file).exits(2).says("secret.json holds a literal secret").output(), marker)
-	require.Empty(t, decoded[[]report](w.eksflow("list", w.name, "-o", "json").exits(0)))
+	require.NotContains(t, h.apply(file).wantExit(2).wantOutput("secret.json holds a literal secret").output(), secretMarker)
+	require.Empty(t, decodeStdout[[]runJSON](h.eksflow("list", h.name, "-o", "json").wantExit(0)))
 
 	key := func(id string) string {
 		return id + ":" + base64.StdEncoding.EncodeToString([]byte(strings.Repeat(id, 16)))
 	}
-	withKeys := func(keys string) *world {
-		w.worker.stop(syscall.SIGTERM)
-		keyed := w.with(map[string]string{"EKSFLOW_ENCRYPTION_KEYS": keys})
-		w.worker = keyed.startWorker()
+	withKeys := func(keys string) *harness {
+		h.worker.stop(syscall.SIGTERM)
+		keyed := h.withEnv(map[string]string{"EKSFLOW_ENCRYPTION_KEYS": keys})
+		h.worker = keyed.startWorker()
 		return keyed
 	}
 	old := withKeys(key("k1"))
 
 	// The worker's having a key does not protect what the temporal CLI sends in the clear.
-	id := w.name + "-plain"
-	w.temporal("execute", "ApplyCluster", id,
-		`{"autoApprove":true,"spec":{"name":"`+w.name+`","region":"us-west-2","manifests":[{"name":"login","objects":[`+
-			secret(marker)+`]}]}}`).exits(1)
-	old.eksflow("watch", "--workflow-id", id).exits(2).says("rotate it")
-	require.True(t, reveals(w.history(report{WorkflowID: id}), marker))
-	require.Empty(t, w.kubeWrites())
+	id := h.name + "-plain"
+	h.temporal("execute", "ApplyCluster", id,
+		`{"autoApprove":true,"spec":{"name":"`+h.name+`","region":"us-west-2","manifests":[{"name":"login","objects":[`+
+			secret(secretMarker)+`]}]}}`).wantExit(1)
+	old.eksflow("watch", "--workflow-id", id).wantExit(2).wantOutput("rotate it")
+	require.True(t, containsSecret(h.history(runJSON{WorkflowID: id}), secretMarker))
+	require.Empty(t, h.kubeWrites())
 
-	waiting := old.eksflow("apply", "-f", w.spec(file), "-o", "json").exits(4).report()
-	w.eksflow("watch", "--workflow-id", waiting.WorkflowID).exits(1).says(`add the key "k1"`)
+	waiting := old.eksflow("apply", "-f", h.writeClusterFile(file), "-o", "json").wantExit(4).decodeRun()
+	h.eksflow("watch", "--workflow-id", waiting.WorkflowID).wantExit(1).wantOutput(`add the key "k1"`)
 	rotated := withKeys(key("k2") + "," + key("k1"))
-	rotated.eksflow("approve", w.name).exits(0)
-	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(marker)),
-		w.get("default", "secret/login", "{.data.password}"))
+	rotated.eksflow("approve", h.name).wantExit(0)
+	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(secretMarker)),
+		h.getField("default", "secret/login", "{.data.password}"))
 
-	failure := rotated.apply("version: 1.31", "-o", "json").exits(2).says("would be a downgrade").report()
-	history := w.history(waiting, failure)
-	require.False(t, reveals(history, marker))
-	require.False(t, reveals(history, "downgrade"), "failure messages are encrypted too")
+	failure := rotated.apply("version: 1.31", "-o", "json").wantExit(2).wantOutput("would be a downgrade").decodeRun()
+	history := h.history(waiting, failure)
+	require.False(t, containsSecret(history, secretMarker))
+	require.False(t, containsSecret(history, "downgrade"), "failure messages are encrypted too")
 }

@@ -13,8 +13,8 @@ var itemNames = []string{"m0", "r0", "m1", "r1"}
 
 func isRelease(item string) bool { return strings.HasPrefix(item, "r") }
 
-// thing is an object that the file may have.
-type thing struct {
+// modelObject is an object that the file may have.
+type modelObject struct {
 	kind, namespace, name string
 	// item has it, and is empty while the file does not.
 	item string
@@ -24,21 +24,21 @@ type thing struct {
 }
 
 // String is how a plan names it.
-func (o thing) String() string {
+func (o modelObject) String() string {
 	return o.kind + " " + strings.TrimPrefix(o.namespace+"/"+o.name, "/")
 }
 
-// model is what one series' file says. All its names begin with the prefix, so that series can share a cluster.
-type model struct {
-	prefix string
-	things []thing
-	force  bool
+// seriesModel is what one series' file says. All its names begin with the prefix, so that series can share a cluster.
+type seriesModel struct {
+	prefix  string
+	objects []modelObject
+	force   bool
 }
 
-func newModel(prefix string) model {
-	m := model{prefix: prefix}
-	home, team := m.home(), prefix+"-team"
-	m.things = []thing{
+func newSeriesModel(prefix string) seriesModel {
+	m := seriesModel{prefix: prefix}
+	home, team := m.homeNamespace(), prefix+"-team"
+	m.objects = []modelObject{
 		{kind: "Namespace", name: team},
 		{kind: "CustomResourceDefinition", name: "gears." + m.group()},
 		{kind: "ConfigMap", namespace: home, name: "settings"},
@@ -49,50 +49,50 @@ func newModel(prefix string) model {
 		{kind: "Gear", namespace: home, name: "big"},
 		{kind: "Gear", namespace: team, name: "small"},
 	}
-	for i := range m.things {
-		m.things[i].color = "red"
+	for i := range m.objects {
+		m.objects[i].color = "red"
 	}
 	return m
 }
 
-func (m model) home() string  { return m.prefix + "-home" }
-func (m model) group() string { return m.prefix + ".example.com" }
+func (m seriesModel) homeNamespace() string { return m.prefix + "-home" }
+func (m seriesModel) group() string         { return m.prefix + ".example.com" }
 
-func (m model) clone() model {
-	m.things = slices.Clone(m.things)
+func (m seriesModel) clone() seriesModel {
+	m.objects = slices.Clone(m.objects)
 	return m
 }
 
 // containers are the Namespace and the CRD that a thing needs, where the file could have them.
-func (m model) containers(o thing) (needed []thing) {
-	if namespace := m.things[0]; o.namespace == namespace.name {
+func (m seriesModel) containers(o modelObject) (needed []modelObject) {
+	if namespace := m.objects[0]; o.namespace == namespace.name {
 		needed = append(needed, namespace)
 	}
 	if o.kind == "Gear" {
-		needed = append(needed, m.things[1])
+		needed = append(needed, m.objects[1])
 	}
 	return needed
 }
 
-// dropHomeless takes out what has nowhere to go, since no user would write that file.
-func (m model) dropHomeless(live snapshot) {
-	for i, o := range m.things {
+// dropOrphans takes out what has nowhere to go, since no user would write that file.
+func (m seriesModel) dropOrphans(live liveObjects) {
+	for i, o := range m.objects {
 		for _, container := range m.containers(o) {
 			earlier := container.item != "" && slices.Index(itemNames, container.item) < slices.Index(itemNames, o.item)
 			sameManifest := container.item == o.item && !isRelease(o.item)
 			if live[container.String()] == nil && !earlier && !sameManifest {
-				m.things[i].item = ""
+				m.objects[i].item = ""
 			}
 		}
 	}
 }
 
-func (m model) of(item string) []thing {
-	return slices.DeleteFunc(slices.Clone(m.things), func(o thing) bool { return o.item != item })
+func (m seriesModel) objectsOf(item string) []modelObject {
+	return slices.DeleteFunc(slices.Clone(m.objects), func(o modelObject) bool { return o.item != item })
 }
 
 // yaml writes a thing, with its fields where fieldsOf reads them.
-func (m model) yaml(o thing) string {
+func (m seriesModel) yaml(o modelObject) string {
 	fields := "{color: " + o.color + "}"
 	env := "{name: color, value: " + o.color + "}"
 	if o.extra {
@@ -122,34 +122,34 @@ func (m model) yaml(o thing) string {
 	}[o.kind] + "}"
 }
 
-func (m model) yamlOf(item string) (objects []string) {
-	for _, o := range m.of(item) {
+func (m seriesModel) yamlOf(item string) (objects []string) {
+	for _, o := range m.objectsOf(item) {
 		objects = append(objects, m.yaml(o))
 	}
 	return objects
 }
 
-// chart returns a release's chart and values. One release changes by its values, and the other by its templates.
-func (m model) chart(w *world, item string) (path, values string) {
+// writeChart returns a release's chart and values. One release changes by its values, and the other by its templates.
+func (m seriesModel) writeChart(h *harness, item string) (path, values string) {
 	if item == "r0" {
 		template := "{{ range .Values.objects }}\n---\n{{ toYaml . }}\n{{ end }}"
-		return w.chart(item, "templates/all.yaml", template), "{objects: [" + strings.Join(m.yamlOf(item), ", ") + "]}"
+		return h.writeChart(item, "templates/all.yaml", template), "{objects: [" + strings.Join(m.yamlOf(item), ", ") + "]}"
 	}
-	return w.chart(item, "templates/all.yaml", documents(m.yamlOf(item)...)), "{}"
+	return h.writeChart(item, "templates/all.yaml", yamlStream(m.yamlOf(item)...)), "{}"
 }
 
-// file writes the items that have anything in them. Claims never bind here, so nothing is waited for.
-func (m model) file(w *world) string {
+// clusterFile writes the items that have anything in them. Claims never bind here, so nothing is waited for.
+func (m seriesModel) clusterFile(h *harness) string {
 	var manifests, releases, earlier []string
 	for _, item := range itemNames {
-		if len(m.of(item)) == 0 {
+		if len(m.objectsOf(item)) == 0 {
 			continue
 		}
 		common := fmt.Sprintf("{name: %s, wait: false, dependsOn: [%s], ", item, strings.Join(earlier, ", "))
 		if isRelease(item) {
-			chart, values := m.chart(w, item)
+			chart, values := m.writeChart(h, item)
 			releases = append(releases,
-				fmt.Sprintf("%snamespace: %s, chart: %s, values: %s}", common, m.home(), chart, values))
+				fmt.Sprintf("%snamespace: %s, chart: %s, values: %s}", common, m.homeNamespace(), chart, values))
 		} else {
 			manifests = append(manifests,
 				fmt.Sprintf("%sforceConflicts: %t, objects: [%s]}", common, m.force,

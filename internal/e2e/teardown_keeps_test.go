@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	lossOfScratch = "data-loss:PersistentVolume scratch"
+	scratchWaiver = "data-loss:PersistentVolume scratch"
 	lbAttributes  = "service.beta.kubernetes.io/aws-load-balancer-attributes"
 	// plainCRD takes a plural, a kind, a group and a scope.
 	plainCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]s.%[3]s},` +
@@ -54,7 +54,7 @@ func generatedApplication(name, more string) string {
 		`{apiVersion: argoproj.io/v1alpha1, kind: ApplicationSet, metadata: {name: %[1]s}, spec: {goTemplate: true,
   generators: [{list: {elements: [{app: %[1]s}]}}], %[2]s, template: {spec: {project: default},
   metadata: {name: "{{.app}}", annotations: {sandbox.eksflow.io/manifests: %[3]q}}}}}`, name, more,
-		documents(exposed(name, "")))
+		yamlStream(loadBalancerService(name, "")))
 }
 
 func survivorNamed(t *testing.T, survivors []api.Survivor, id string) api.Survivor {
@@ -64,49 +64,49 @@ func survivorNamed(t *testing.T, survivors []api.Survivor, id string) api.Surviv
 	return survivors[i]
 }
 
-// production is a cluster with one of each thing that a teardown must keep, stop or list.
-type production struct {
-	*world
+// productionCluster is a cluster with one of each thing that a teardown must keep, stop or list.
+type productionCluster struct {
+	*harness
 	zone, zoneID, balancer string
 	// related are the IDs of what other tools made for it in AWS.
 	group, snapshot, efs, fsx string
 }
 
-func newProduction(t *testing.T) *production {
-	w := withoutCluster(t)
-	p := &production{world: w, zone: w.name + ".test"}
-	p.makeRelated()
-	cluster := plain()
-	cluster.Tags = map[string]string{"aws:cloudformation:stack-name": w.name + "-stack"}
+func newProductionCluster(t *testing.T) *productionCluster {
+	h := setupWorker(t)
+	p := &productionCluster{harness: h, zone: h.name + ".test"}
+	p.createRelatedResources()
+	cluster := basicCluster()
+	cluster.Tags = map[string]string{"aws:cloudformation:stack-name": h.name + "-stack"}
 	cluster.Addons = []scenario.Addon{{Name: "aws-ebs-csi-driver"}}
 	cluster.Manifests = fixtures.LoadBalancerController + fixtures.TargetGroupBindingCRD + fixtures.ACK +
 		fixtures.ArgoCD +
-		fixtures.ApplicationSetController + fixtures.FluxOperator + fixtures.StorageClasses + documents(
+		fixtures.ApplicationSetController + fixtures.FluxOperator + fixtures.StorageClasses + yamlStream(
 		fmt.Sprintf(plainCRD, "compositeresourcedefinitions", "CompositeResourceDefinition",
 			"apiextensions.crossplane.io", "Cluster"),
 		fmt.Sprintf(plainCRD, "kafkatopics", "KafkaTopic", "kafka.strimzi.io", "Namespaced"))
-	w.addCluster(cluster)
+	h.addCluster(cluster)
 
-	chart := w.chart("orders", "templates/all.yaml",
-		documents(configMap("settings", "1"), configMap("owner", "1"), claim("data", "gp3"),
-			`{apiVersion: rds.services.k8s.aws/v1alpha1, kind: DBInstance, metadata: {name: `+w.name+`}}`,
+	chart := h.writeChart("orders", "templates/all.yaml",
+		yamlStream(configMap("settings", "1"), configMap("owner", "1"), claim("data", "gp3"),
+			`{apiVersion: rds.services.k8s.aws/v1alpha1, kind: DBInstance, metadata: {name: `+h.name+`}}`,
 			`{apiVersion: kafka.strimzi.io/v1, kind: KafkaTopic, metadata: {name: events}}`,
 			`{apiVersion: apiextensions.crossplane.io/v1, kind: CompositeResourceDefinition, metadata: {name: `+
 				`xdatabases}}`))
-	w.file("dns.yaml",
-		fixtures.ExternalDNS("--interval=3s", "--policy=sync", "--txt-owner-id="+w.name, "--domain-filter="+p.zone))
-	w.apply(`releases: [{name: orders, namespace: default, wait: false, chart: ` + chart + `}]
+	h.writeFile("dns.yaml",
+		fixtures.ExternalDNS("--interval=3s", "--policy=sync", "--txt-owner-id="+h.name, "--domain-filter="+p.zone))
+	h.apply(`releases: [{name: orders, namespace: default, wait: false, chart: ` + chart + `}]
 manifests:
   - {name: dns, path: dns.yaml}
   - {name: team, wait: false, objects: [{apiVersion: v1, kind: Namespace, metadata: {name: team}}, ` +
-		bucket(w.name+"-own", "namespace: team") + `]}`).exits(0)
+		bucket(h.name+"-own", "namespace: team") + `]}`).wantExit(0)
 
 	owner := "ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: " +
-		w.get("default", "configmap/owner", "{.metadata.uid}") + "}]"
-	w.create(documents(
-		bucket(w.name+"-owned", owner), deployment("web", "web", 1),
+		h.getField("default", "configmap/owner", "{.metadata.uid}") + "}]"
+	h.kubectlApply(yamlStream(
+		bucket(h.name+"-owned", owner), deployment("web", "web", 1),
 		strings.Replace(
-			exposed("web", "external-dns.alpha.kubernetes.io/hostname: 'www."+p.zone+",www.elsewhere.test'"),
+			loadBalancerService("web", "external-dns.alpha.kubernetes.io/hostname: 'www."+p.zone+",www.elsewhere.test'"),
 			"spec: {", "spec: {selector: {app: web}, ", 1),
 		fmt.Sprintf(`{apiVersion: elbv2.k8s.aws/v1beta1, kind: TargetGroupBinding, metadata: {name: web},
   spec: {targetGroupARN: %q, serviceRef: {name: web, port: 80}}}`, p.group),
@@ -114,93 +114,93 @@ manifests:
 		generatedApplication("rolling",
 			`strategy: {type: RollingSync, rollingSync: {steps: [{matchExpressions: []}]}}`),
 		fmt.Sprintf(`{apiVersion: fluxcd.controlplane.io/v1, kind: ResourceSet, metadata: {name: tenants,
-  annotations: {sandbox.eksflow.io/manifests: %q}}}`, documents(exposed("tenants", ""))),
+  annotations: {sandbox.eksflow.io/manifests: %q}}}`, yamlStream(loadBalancerService("tenants", ""))),
 		staticVolume("scratch", "hostPath: {path: /mnt/scratch}"),
 		staticVolume("shared", "csi: {driver: efs.csi.aws.com, volumeHandle: '"+p.efs+"::fsap-1'}"),
 		staticVolume("fast", "csi: {driver: fsx.csi.aws.com, volumeHandle: "+p.fsx+"}"),
 		staticVolume("gone", "csi: {driver: efs.csi.aws.com, volumeHandle: fs-0123}")))
-	w.awaitMade(4, 1, 0)
+	h.waitForAWSResources(4, 1, 0)
 	eventually(t, "the controllers to do their work", func() bool {
-		return len(w.made("CreateBucket")) == 2 && len(w.made("CreateDBInstance")) == 1 &&
-			len(w.made("UpsertRecord")) > 0 &&
-			p.targets() == 1 && !strings.Contains(w.kubectl("get", "pvc,services"), "ending")
+		return len(h.successfulEvents("CreateBucket")) == 2 && len(h.successfulEvents("CreateDBInstance")) == 1 &&
+			len(h.successfulEvents("UpsertRecord")) > 0 &&
+			p.targetCount() == 1 && !strings.Contains(h.kubectl("get", "pvc,services"), "ending")
 	})
-	p.pointAtBalancer("legacy."+p.zone, w.get("default", "service/web", "{.status.loadBalancer.ingress[0].hostname}"))
+	p.addDNSRecord("legacy."+p.zone, h.getField("default", "service/web", "{.status.loadBalancer.ingress[0].hostname}"))
 	return p
 }
 
-func (p *production) makeRelated() {
-	w, config := p.world, otherAWSUser()
+func (p *productionCluster) createRelatedResources() {
+	h, config := p.harness, otherUserConfig()
 	zone := &route53.CreateHostedZoneInput{Name: &p.zone, CallerReference: &p.zone}
-	p.zoneID = *must(route53.NewFromConfig(config).CreateHostedZone(w.ctx, zone))(w).HostedZone.Id
-	p.group = w.plantTargetGroup("eks:eks-cluster-name", w.name)
+	p.zoneID = *must(route53.NewFromConfig(config).CreateHostedZone(h.ctx, zone))(h).HostedZone.Id
+	p.group = h.createTargetGroup("eks:eks-cluster-name", h.name)
 	compute := ec2.NewFromConfig(config)
-	p.snapshot = *must(compute.CreateSnapshot(w.ctx,
-		&ec2.CreateSnapshotInput{VolumeId: new(w.plant(ec2types.ResourceTypeVolume))}))(w).SnapshotId
-	w.tag(p.snapshot, "ebs.csi.aws.com/cluster-name", w.name)
-	p.efs = *must(efs.NewFromConfig(config).CreateFileSystem(w.ctx, &efs.CreateFileSystemInput{}))(w).FileSystemId
+	p.snapshot = *must(compute.CreateSnapshot(h.ctx,
+		&ec2.CreateSnapshotInput{VolumeId: new(h.createEC2Resource(ec2types.ResourceTypeVolume))}))(h).SnapshotId
+	h.tag(p.snapshot, "ebs.csi.aws.com/cluster-name", h.name)
+	p.efs = *must(efs.NewFromConfig(config).CreateFileSystem(h.ctx, &efs.CreateFileSystemInput{}))(h).FileSystemId
 	lustre := &fsx.CreateFileSystemInput{
 		FileSystemType: "LUSTRE", SubnetIds: []string{"subnet-a"}, StorageCapacity: new(int32(1200)),
 	}
-	p.fsx = *must(fsx.NewFromConfig(config).CreateFileSystem(w.ctx, lustre))(w).FileSystem.FileSystemId
-	logs := &cloudwatchlogs.CreateLogGroupInput{LogGroupName: new("/aws/eks/" + w.name + "/cluster")}
-	must(cloudwatchlogs.NewFromConfig(config).CreateLogGroup(w.ctx, logs))(w)
-	stack := &cloudformation.CreateStackInput{StackName: new(w.name + "-stack"), TemplateBody: new(`{"Resources": {}}`)}
-	must(cloudformation.NewFromConfig(config).CreateStack(w.ctx, stack))(w)
+	p.fsx = *must(fsx.NewFromConfig(config).CreateFileSystem(h.ctx, lustre))(h).FileSystem.FileSystemId
+	logs := &cloudwatchlogs.CreateLogGroupInput{LogGroupName: new("/aws/eks/" + h.name + "/cluster")}
+	must(cloudwatchlogs.NewFromConfig(config).CreateLogGroup(h.ctx, logs))(h)
+	stack := &cloudformation.CreateStackInput{StackName: new(h.name + "-stack"), TemplateBody: new(`{"Resources": {}}`)}
+	must(cloudformation.NewFromConfig(config).CreateStack(h.ctx, stack))(h)
 }
 
-// pointAtBalancer makes a record as another tool would, and notes the load balancer's ARN.
-func (p *production) pointAtBalancer(name, host string) {
-	w := p.world
-	must(route53.NewFromConfig(otherAWSUser()).ChangeResourceRecordSets(w.ctx, &route53.ChangeResourceRecordSetsInput{
+// addDNSRecord makes a record as another tool would, and notes the load balancer's ARN.
+func (p *productionCluster) addDNSRecord(name, host string) {
+	h := p.harness
+	must(route53.NewFromConfig(otherUserConfig()).ChangeResourceRecordSets(h.ctx, &route53.ChangeResourceRecordSetsInput{
 		HostedZoneId: &p.zoneID,
 		ChangeBatch: &route53types.ChangeBatch{Changes: []route53types.Change{{Action: "CREATE",
 			ResourceRecordSet: &route53types.ResourceRecordSet{
 				Name: &name, Type: "CNAME", TTL: new(int64(60)),
 				ResourceRecords: []route53types.ResourceRecord{{Value: &host}},
 			}}}},
-	}))(w)
-	for _, balancer := range must(elbv2.NewFromConfig(otherAWSUser()).
-		DescribeLoadBalancers(w.ctx, nil))(w).LoadBalancers {
+	}))(h)
+	for _, balancer := range must(elbv2.NewFromConfig(otherUserConfig()).
+		DescribeLoadBalancers(h.ctx, nil))(h).LoadBalancers {
 		if *balancer.DNSName == host {
 			p.balancer = *balancer.LoadBalancerArn
 		}
 	}
 }
 
-func (p *production) targets() int {
+func (p *productionCluster) targetCount() int {
 	in := &elbv2.DescribeTargetHealthInput{TargetGroupArn: &p.group}
 	return len(
-		must(elbv2.NewFromConfig(otherAWSUser()).DescribeTargetHealth(p.ctx, in))(p.world).TargetHealthDescriptions)
+		must(elbv2.NewFromConfig(otherUserConfig()).DescribeTargetHealth(p.ctx, in))(p.harness).TargetHealthDescriptions)
 }
 
-func (p *production) protectBalancer(on string) {
-	must(elbv2.NewFromConfig(otherAWSUser()).
+func (p *productionCluster) setDeletionProtection(on string) {
+	must(elbv2.NewFromConfig(otherUserConfig()).
 		ModifyLoadBalancerAttributes(p.ctx, &elbv2.ModifyLoadBalancerAttributesInput{
 			LoadBalancerArn: &p.balancer,
 			Attributes:      []elbv2types.LoadBalancerAttribute{{Key: new("deletion_protection.enabled"), Value: &on}},
-		}))(p.world)
+		}))(p.harness)
 }
 
 func TestDefaultTeardownOfAProductionCluster(t *testing.T) {
-	p := newProduction(t)
+	p := newProductionCluster(t)
 	var hash string
 	for _, part := range []struct {
 		name string
-		run  func(*production)
+		run  func(*productionCluster)
 	}{
-		{"protected load balancers and data on nodes block it", (*production).isBlocked},
-		{"a denied read is never taken for nothing there", (*production).listsDeniedReads},
-		{"a cancel says how to put back what was changed", (*production).isRestoredAfterACancel},
-		{"the dry run names what stays", func(p *production) { hash = p.plansToKeep() }},
+		{"protected load balancers and data on nodes block it", (*productionCluster).testBlockers},
+		{"a denied read is never taken for nothing there", (*productionCluster).testDeniedReads},
+		{"a cancel says how to put back what was changed", (*productionCluster).testRestoreAfterCancel},
+		{"the dry run names what stays", func(p *productionCluster) { hash = p.testDryRun() }},
 		{
 			"the hash holds while the cluster is busy, and the run keeps what it said",
-			func(p *production) { p.keeps(hash) },
+			func(p *productionCluster) { p.testTeardown(hash) },
 		},
 	} {
 		passed := t.Run(part.name, func(t *testing.T) {
 			inPart := *p
-			inPart.world = p.in(t)
+			inPart.harness = p.forSubtest(t)
 			part.run(&inPart)
 		})
 		if !passed {
@@ -209,20 +209,20 @@ func TestDefaultTeardownOfAProductionCluster(t *testing.T) {
 	}
 }
 
-func (p *production) isBlocked() {
-	p.protectBalancer("true")
+func (p *productionCluster) testBlockers() {
+	p.setDeletionProtection("true")
 	p.kubectl("annotate", "service/tenants", lbAttributes+"=deletion_protection.enabled=true")
-	p.writesNothing(func() {
-		p.teardown().exits(3).says("load balancer "+p.balancer+": deletion protection is on",
+	p.requireNoWrites(func() {
+		p.teardown().wantExit(3).wantOutput("load balancer "+p.balancer+": deletion protection is on",
 			"Service default/tenants: it asks for deletion protection",
 			"PersistentVolume scratch: it is a hostPath volume, of claim default/scratch",
-			"--waive '"+lossOfScratch+"'")
+			"--waive '"+scratchWaiver+"'")
 	})
-	p.protectBalancer("false")
+	p.setDeletionProtection("false")
 	p.kubectl("annotate", "--overwrite", "service/tenants", lbAttributes+"=deletion_protection.enabled=false")
 }
 
-func (p *production) listsDeniedReads() {
+func (p *productionCluster) testDeniedReads() {
 	for _, denial := range []scenario.Fault{
 		{Operation: "DescribeLoadBalancerAttributes"}, {Operation: "GetRole"}, {Operation: "DescribeLogGroups"},
 		{Operation: "DescribeSnapshots"}, {UserAgent: "api/route53"},
@@ -230,9 +230,9 @@ func (p *production) listsDeniedReads() {
 		denial.Kind = scenario.Error
 		denial.Status = 403
 		denial.Code = "AccessDenied"
-		p.t.Cleanup(p.fault(denial).remove)
+		p.t.Cleanup(p.addFault(denial).remove)
 	}
-	planned := p.teardown("--dry-run", "--waive", lossOfScratch, "-o", "json").exits(3).report().Plan
+	planned := p.teardown("--dry-run", "--waive", scratchWaiver, "-o", "json").wantExit(3).decodeRun().Plan
 	require.Len(p.t, planned.Blockers(), 1)
 	require.Equal(p.t, "deletion-protection:load balancers", planned.Blockers()[0].Waiver)
 	for id, operation := range map[string]string{
@@ -246,38 +246,38 @@ func (p *production) listsDeniedReads() {
 	require.Contains(p.t, fmt.Sprint(planned.Teardown.Inputs), "IAM GetRole was denied")
 }
 
-func (p *production) isRestoredAfterACancel() {
+func (p *productionCluster) testRestoreAfterCancel() {
 	settings := func() string {
-		return p.get("default", "pv,applicationsets,applications,resourcesets",
+		return p.getField("default", "pv,applicationsets,applications,resourcesets",
 			`{range .items[*]}{.metadata.name} {.metadata.labels} {.metadata.annotations} {.spec}{"\n"}{end}`)
 	}
 	before := settings()
-	hold := p.fault(scenario.Fault{Kind: scenario.KubeHold, Operation: "DELETE", Resource: "/services/"})
+	hold := p.addFault(scenario.Fault{Kind: scenario.KubeHold, Operation: "DELETE", Resource: "/services/"})
 	defer hold.remove()
-	run := p.teardown("--waive", lossOfScratch, "-o", "json")
-	hold.awaitHits(1)
-	require.NotContains(p.t, p.get("default", "applications", "{..syncPolicy}{..finalizers}"), "a")
-	require.NotContains(p.t, p.get("default", "applicationsets", "{..strategy}"), "RollingSync")
+	run := p.teardown("--waive", scratchWaiver, "-o", "json")
+	hold.waitForHits(1)
+	require.NotContains(p.t, p.getField("default", "applications", "{..syncPolicy}{..finalizers}"), "a")
+	require.NotContains(p.t, p.getField("default", "applicationsets", "{..strategy}"), "RollingSync")
 	require.Equal(p.t, "disabled",
-		p.get("default", "resourcesets/tenants", `{.metadata.annotations.fluxcd\.controlplane\.io/reconcile}`))
-	p.eksflow("cancel", p.name).exits(0)
+		p.getField("default", "resourcesets/tenants", `{.metadata.annotations.fluxcd\.controlplane\.io/reconcile}`))
+	p.eksflow("cancel", p.name).wantExit(0)
 	<-run.done
 
-	result := run.report()
+	result := run.decodeRun()
 	require.Equal(p.t, api.Cancelled, result.Outcome)
 	require.NotContains(p.t,
 		p.kubectl("get", "validatingadmissionpolicies,validatingadmissionpolicybindings"), "eksflow")
 	require.NotEqual(p.t, before, settings())
 	require.Contains(p.t, result.Message, result.Plan.Teardown.Restore)
 	shell := exec.CommandContext(p.ctx, "/bin/sh", "-ec", result.Plan.Teardown.Restore)
-	shell.Env = []string{"KUBECONFIG=" + p.backDoor(), "HOME=" + p.dir, "PATH=" + p.env["PATH"]}
+	shell.Env = []string{"KUBECONFIG=" + p.adminKubeconfig(), "HOME=" + p.dir, "PATH=" + p.env["PATH"]}
 	output, err := shell.CombinedOutput()
 	require.NoError(p.t, err, string(output))
 	require.Equal(p.t, before, settings())
 }
 
-func (p *production) plansToKeep() (hash string) {
-	run := p.teardown("--dry-run", "--waive", lossOfScratch).exits(0).says(
+func (p *productionCluster) testDryRun() (hash string) {
+	run := p.teardown("--dry-run", "--waive", scratchWaiver).wantExit(0).wantOutput(
 		"+ DBInstance default/"+p.name+": kept", "+ KafkaTopic default/events: kept",
 		"+ CompositeResourceDefinition xdatabases: kept",
 		"+ Namespace team: kept", "+ PersistentVolumeClaim default/data: kept",
@@ -290,24 +290,24 @@ func (p *production) plansToKeep() (hash string) {
 	return strings.Fields(run.stdout.String())[1]
 }
 
-func (p *production) keeps(hash string) {
+func (p *productionCluster) testTeardown(hash string) {
 	p.kubectl("rollout", "restart", "deployment/web")
-	p.create(documents(claim("later", "gp3"), bucket(p.name+"-later", ""),
+	p.kubectlApply(yamlStream(claim("later", "gp3"), bucket(p.name+"-later", ""),
 		strings.Replace(ingress, "name: site,",
 			`name: solver, labels: {acme.cert-manager.io/http01-solver: "true"},`, 1),
 		`{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: preview}, spec: {syncPolicy: `+
 			`{automated: {}}}}`))
-	p.awaitMade(5, 2, 0)
+	p.waitForAWSResources(5, 2, 0)
 	volumes := []string{p.volumeOf("data"), p.volumeOf("later")}
 
-	result := p.eksflow("teardown", p.name, "--confirm", p.name, "--plan-hash", hash, "--waive", lossOfScratch, "-o",
-		"json").exits(0).report()
-	require.False(p.t, p.exists())
-	require.Empty(p.t, slices.Concat(p.made("DeleteDBInstance"), p.made("DeleteBucket"), p.made("DeleteVolume")))
-	require.ElementsMatch(p.t, append(volumes, p.group), p.left(p.name))
-	require.Len(p.t, p.made("DeleteRecord"), 1, "external-dns outlived the Service by its interval")
-	require.Zero(p.t, p.targets())
-	require.Equal(p.t, lossOfScratch, result.Waivers[0].Waiver)
+	result := p.eksflow("teardown", p.name, "--confirm", p.name, "--plan-hash", hash, "--waive", scratchWaiver, "-o",
+		"json").wantExit(0).decodeRun()
+	require.False(p.t, p.clusterExists())
+	require.Empty(p.t, slices.Concat(p.successfulEvents("DeleteDBInstance"), p.successfulEvents("DeleteBucket"), p.successfulEvents("DeleteVolume")))
+	require.ElementsMatch(p.t, append(volumes, p.group), p.taggedResources(p.name))
+	require.Len(p.t, p.successfulEvents("DeleteRecord"), 1, "external-dns outlived the Service by its interval")
+	require.Zero(p.t, p.targetCount())
+	require.Equal(p.t, scratchWaiver, result.Waivers[0].Waiver)
 	for _, write := range p.kubeWrites() {
 		require.NotRegexp(p.t,
 			`^DELETE .*/(kafkatopics|compositeresourcedefinitions|persistentvolumeclaims)/|^DELETE `+

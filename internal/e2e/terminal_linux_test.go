@@ -21,60 +21,60 @@ type terminal struct {
 	keys *os.File
 }
 
-func (w *world) atTerminal(args ...string) terminal {
-	w.t.Helper()
-	keys := must(os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0))(w)
-	w.t.Cleanup(func() { _ = keys.Close() })
-	require.NoError(w.t, unix.IoctlSetPointerInt(int(keys.Fd()), unix.TIOCSPTLCK, 0))
-	number := must(unix.IoctlGetUint32(int(keys.Fd()), unix.TIOCGPTN))(w)
-	device := must(os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0))(w)
+func (h *harness) startInTerminal(args ...string) terminal {
+	h.t.Helper()
+	keys := must(os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0))(h)
+	h.t.Cleanup(func() { _ = keys.Close() })
+	require.NoError(h.t, unix.IoctlSetPointerInt(int(keys.Fd()), unix.TIOCSPTLCK, 0))
+	number := must(unix.IoctlGetUint32(int(keys.Fd()), unix.TIOCGPTN))(h)
+	device := must(os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0))(h)
 	defer device.Close()
 
-	command := exec.Command(program("eksflow"), args...)
+	command := exec.Command(programPath("eksflow"), args...)
 	command.Stdin = device
 	command.Stdout = device
 	command.Stderr = device
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	p := w.adopt(command)
+	p := h.startCommand(command)
 	go func() { _, _ = io.Copy(&p.stdout, keys) }() // It ends with the command.
 	return terminal{p, keys}
 }
 
-func (t terminal) press(keys string) {
+func (t terminal) typeKeys(keys string) {
 	_, err := t.keys.WriteString(keys)
 	require.NoError(t.t, err)
 }
 
 func TestEachQuestionAtATerminalGetsItsOwnAnswer(t *testing.T) {
-	w := withCluster(t, behind("web"))
-	name := w.name + "-fleet"
-	file := w.file("fleet.yaml", fmt.Sprintf(
+	h := setupCluster(t, clusterWithOldGroups("web"))
+	name := h.name + "-fleet"
+	file := h.writeFile("fleet.yaml", fmt.Sprintf(
 		`{apiVersion: eksflow/v1, kind: Fleet, name: %s, version: "1.34", upgrade: {steady: 0s}, stages: [{name: `+
 			`prod, approval: true, clusters: [{%s}]}]}`,
-		name, w.member()))
+		name, h.fleetMember()))
 	const first, second, again = "Go on with fleet NAME? [y/N]",
 		"Stage prod: get approval. Go on with fleet NAME? [y/n]", "Type y to go on"
-	asks := func(screen terminal, question string) { screen.says(strings.ReplaceAll(question, "NAME", name)) }
+	asks := func(screen terminal, question string) { screen.wantOutput(strings.ReplaceAll(question, "NAME", name)) }
 
 	// Before anything is approved, Enter is a no.
-	screen := w.atTerminal("fleet", "upgrade", "-f", file)
+	screen := h.startInTerminal("fleet", "upgrade", "-f", file)
 	asks(screen, first)
-	screen.press("\n")
-	screen.exits(1)
-	require.Equal(t, api.Cancelled, w.eksflow("status", name, "-o", "json").exits(0).report().Outcome)
+	screen.typeKeys("\n")
+	screen.wantExit(1)
+	require.Equal(t, api.Cancelled, h.eksflow("status", name, "-o", "json").wantExit(0).decodeRun().Outcome)
 
 	// Half an answer is on the screen when somebody else approves. Enter then neither approves the stage nor cancels.
-	screen = w.atTerminal("fleet", "upgrade", "-f", file)
+	screen = h.startInTerminal("fleet", "upgrade", "-f", file)
 	asks(screen, first)
-	screen.press("y")
-	w.eksflow("approve", name, "--detach").exits(0)
-	screen.says("answered elsewhere")
+	screen.typeKeys("y")
+	h.eksflow("approve", name, "--detach").wantExit(0)
+	screen.wantOutput("answered elsewhere")
 	asks(screen, second)
-	screen.press("\n")
+	screen.typeKeys("\n")
 	asks(screen, again)
-	require.Empty(t, w.writes())
+	require.Empty(t, h.awsWrites())
 
-	screen.press("y\n")
-	screen.exits(0)
-	w.requireOn("1.34")
+	screen.typeKeys("y\n")
+	screen.wantExit(0)
+	h.requireVersion("1.34")
 }

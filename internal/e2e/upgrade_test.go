@@ -17,156 +17,156 @@ import (
 
 func TestClusterMadeWithTheAWSCLIIsUpgradedByTheTemporalCLI(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	w.startWorker()
-	w.createWithTheAWSCLI("1.32", "kube-proxy")
+	h := newHarness(t)
+	h.startWorker()
+	h.createWithAWSCLI("1.32", "kube-proxy")
 
-	result := decoded[struct{ Result api.Result }](
-		w.temporal("execute", "UpgradeCluster", w.name,
-			`{`+w.clusterJSON()+`,"version":"1.34","steady":"1s","autoApprove":true}`).exits(0)).Result
+	result := decodeStdout[struct{ Result api.Result }](
+		h.temporal("execute", "UpgradeCluster", h.name,
+			`{`+h.clusterJSON()+`,"version":"1.34","steady":"1s","autoApprove":true}`).wantExit(0)).Result
 	require.Equal(t, api.Done, result.Outcome)
 	require.True(t, result.HasChanges)
 	require.Equal(t,
 		[]string{"control plane 1.33", "kube-proxy", "web 1.33", "control plane 1.34", "kube-proxy", "web 1.34"},
-		w.updates())
+		h.startedUpdates())
 
-	w.start("aws", "eks", "update-kubeconfig", "--name", w.name).exits(0)
-	w.start("kubectl", "version").exits(0).says("Server Version: v1.34.")
-	kubelets := strings.Fields(w.start("kubectl", "get", "nodes", "-o", "jsonpath={..kubeletVersion}").
-		exits(0).stdout.String())
+	h.start("aws", "eks", "update-kubeconfig", "--name", h.name).wantExit(0)
+	h.start("kubectl", "version").wantExit(0).wantOutput("Server Version: v1.34.")
+	kubelets := strings.Fields(h.start("kubectl", "get", "nodes", "-o", "jsonpath={..kubeletVersion}").
+		wantExit(0).stdout.String())
 	require.Len(t, kubelets, 2)
 	for _, kubelet := range kubelets {
 		require.Contains(t, kubelet, "v1.34.")
 	}
 
 	// The starter finds a run that it did not start.
-	require.Equal(t, w.name, w.eksflow("status", w.name, "-o", "json").exits(0).report().WorkflowID)
+	require.Equal(t, h.name, h.eksflow("status", h.name, "-o", "json").wantExit(0).decodeRun().WorkflowID)
 }
 
-// createWithTheAWSCLI polls by itself, since the CLI's waiters do so only every 30 seconds.
-func (w *world) createWithTheAWSCLI(version, addon string) {
+// createWithAWSCLI polls by itself, since the CLI's waiters do so only every 30 seconds.
+func (h *harness) createWithAWSCLI(version, addon string) {
 	create := func(command string, status func() string) {
-		w.start("aws", strings.Fields("eks "+strings.ReplaceAll(command, "NAME", w.name))...).exits(0)
-		eventually(w.t, "ACTIVE", func() bool { return status() == "ACTIVE" })
+		h.start("aws", strings.Fields("eks "+strings.ReplaceAll(command, "NAME", h.name))...).wantExit(0)
+		eventually(h.t, "ACTIVE", func() bool { return status() == "ACTIVE" })
 	}
-	create("create-cluster --name NAME --kubernetes-version "+version+" --role-arn "+roles+
+	create("create-cluster --name NAME --kubernetes-version "+version+" --role-arn "+rolePrefix+
 		"cluster --resources-vpc-config subnetIds=subnet-a,subnet-b"+
-		" --access-config authenticationMode=API_AND_CONFIG_MAP", func() string { return string(w.cluster().Status) })
-	create("create-nodegroup --cluster-name NAME --nodegroup-name web --subnets subnet-a subnet-b --node-role "+roles+
+		" --access-config authenticationMode=API_AND_CONFIG_MAP", func() string { return string(h.cluster().Status) })
+	create("create-nodegroup --cluster-name NAME --nodegroup-name web --subnets subnet-a subnet-b --node-role "+rolePrefix+
 		"node --scaling-config minSize=1,maxSize=3,desiredSize=2",
-		func() string { return string(w.nodeGroup("web").Status) })
+		func() string { return string(h.nodeGroup("web").Status) })
 	create("create-addon --cluster-name NAME --resolve-conflicts OVERWRITE --addon-name "+addon, func() string {
-		return string(w.addon(addon).Status)
+		return string(h.addon(addon).Status)
 	})
 }
 
-func (w *world) cluster() *types.Cluster {
-	w.t.Helper()
-	out, err := w.eks.DescribeCluster(w.ctx, &eks.DescribeClusterInput{Name: &w.name})
-	require.NoError(w.t, err)
+func (h *harness) cluster() *types.Cluster {
+	h.t.Helper()
+	out, err := h.eks.DescribeCluster(h.ctx, &eks.DescribeClusterInput{Name: &h.name})
+	require.NoError(h.t, err)
 	return out.Cluster
 }
 
-func (w *world) nodeGroup(name string) *types.Nodegroup {
-	w.t.Helper()
-	out, err := w.eks.DescribeNodegroup(w.ctx, &eks.DescribeNodegroupInput{ClusterName: &w.name, NodegroupName: &name})
-	require.NoError(w.t, err)
+func (h *harness) nodeGroup(name string) *types.Nodegroup {
+	h.t.Helper()
+	out, err := h.eks.DescribeNodegroup(h.ctx, &eks.DescribeNodegroupInput{ClusterName: &h.name, NodegroupName: &name})
+	require.NoError(h.t, err)
 	return out.Nodegroup
 }
 
 func TestNothingMovesUntilTheControlPlaneUpdateIsSuccessful(t *testing.T) {
-	cluster := small("1.33")
-	cluster.Behavior = scenario.Behavior{ControlPlane: lasting(6 * time.Second), StatusLag: lasting(4 * time.Second)}
-	w := withCluster(t, cluster)
+	cluster := smallCluster("1.33")
+	cluster.Behavior = scenario.Behavior{ControlPlane: duration(6 * time.Second), StatusLag: duration(4 * time.Second)}
+	h := setupCluster(t, cluster)
 
-	w.upgrade("1.34", "--yes").exits(0).says("Cluster " + w.name + " is on 1.34.")
+	h.upgrade("1.34", "--yes").wantExit(0).wantOutput("Cluster " + h.name + " is on 1.34.")
 
-	successful := w.awaitEvent("UpdateClusterVersion", journal.Successful).Time
-	for _, call := range w.calls("UpdateAddon", "UpdateNodegroupVersion") {
+	successful := h.waitForEvent("UpdateClusterVersion", journal.Successful).Time
+	for _, call := range h.awsCalls("UpdateAddon", "UpdateNodegroupVersion") {
 		require.True(t, call.Time.After(successful), "%s was sent before the control plane was done", call.Operation)
 	}
 	require.Equal(t,
-		[]string{"UpdateClusterVersion", "UpdateAddon kube-proxy", "UpdateNodegroupVersion web"}, w.writes())
-	w.requireOn("1.34")
+		[]string{"UpdateClusterVersion", "UpdateAddon kube-proxy", "UpdateNodegroupVersion web"}, h.awsWrites())
+	h.requireVersion("1.34")
 
-	again := w.upgrade("1.34", "--yes", "-o", "json").exits(0).report()
+	again := h.upgrade("1.34", "--yes", "-o", "json").wantExit(0).decodeRun()
 	require.Equal(t, api.Unchanged, again.Outcome)
 	require.False(t, again.HasChanges)
-	require.Len(t, w.writes(), 3, "asking twice writes nothing")
+	require.Len(t, h.awsWrites(), 3, "asking twice writes nothing")
 }
 
 func TestFailedControlPlaneUpdateStopsTheRunWithItsReason(t *testing.T) {
-	w := withCluster(t, small("1.33"))
-	w.fault(scenario.Fault{
+	h := setupCluster(t, smallCluster("1.33"))
+	h.addFault(scenario.Fault{
 		Kind: scenario.FailOperation, Operation: "UpdateClusterVersion", Times: 1,
 		Code: "InsufficientFreeAddresses", Message: "subnet-a is full \x1b[2J",
 	})
 
-	failure := w.upgrade("1.34", "--yes").exits(1).says("InsufficientFreeAddresses: subnet-a is full",
+	failure := h.upgrade("1.34", "--yes").wantExit(1).wantOutput("InsufficientFreeAddresses: subnet-a is full",
 		"Nothing is left running in AWS")
 	require.NotContains(t, failure.output(), "\x1b", "EKS's words must not steer the terminal")
-	require.Equal(t, types.ClusterStatusActive, w.cluster().Status)
-	require.Equal(t, []string{"UpdateClusterVersion"}, w.writes(), "no add-on, no node and no downgrade")
-	w.requireOn("1.33")
+	require.Equal(t, types.ClusterStatusActive, h.cluster().Status)
+	require.Equal(t, []string{"UpdateClusterVersion"}, h.awsWrites(), "no add-on, no node and no downgrade")
+	h.requireVersion("1.33")
 
 	// A new run has a new request token, or EKS would replay the failure.
-	w.upgrade("1.34", "--yes").exits(0)
-	w.requireOn("1.34")
+	h.upgrade("1.34", "--yes").wantExit(0)
+	h.requireVersion("1.34")
 }
 
 func TestBusyClusterIsAVisibleBoundedWait(t *testing.T) {
-	cluster := small("1.33")
-	cluster.Behavior.BusyAfterUpdate = lasting(12 * time.Second)
-	w := withCluster(t, cluster)
+	cluster := smallCluster("1.33")
+	cluster.Behavior.BusyAfterUpdate = duration(12 * time.Second)
+	h := setupCluster(t, cluster)
 
-	w.upgrade("1.34", "--yes", "--timeout", "busy=1s").exits(1).
-		says("still waiting for EKS to accept UpdateAddon; it is busy", "after 1s", "timeouts.busy")
+	h.upgrade("1.34", "--yes", "--timeout", "busy=1s").wantExit(1).
+		wantOutput("still waiting for EKS to accept UpdateAddon; it is busy", "after 1s", "timeouts.busy")
 
-	busy := w.fault(scenario.Fault{
+	busy := h.addFault(scenario.Fault{
 		Kind: scenario.Error, Operation: "UpdateAddon", Status: 409, Code: "ResourceInUseException",
 		Message: "Addon is in use",
 	})
-	id := w.upgrade("1.34", "--yes", "--detach", "-o", "json").exits(0).report().WorkflowID
-	step := w.awaitStep(id, func(s *api.Step) bool { return strings.Contains(s.WaitingFor, "it is busy") })
+	id := h.upgrade("1.34", "--yes", "--detach", "-o", "json").wantExit(0).decodeRun().WorkflowID
+	step := h.waitForStep(id, func(s *api.Step) bool { return strings.Contains(s.WaitingFor, "it is busy") })
 	require.Equal(t, time.Hour, step.Deadline.Sub(step.WaitingSince))
-	w.eksflow("status", w.name).exits(0).says("waiting for EKS to accept UpdateAddon", "gives up in")
+	h.eksflow("status", h.name).wantExit(0).wantOutput("waiting for EKS to accept UpdateAddon", "gives up in")
 	busy.remove()
 
 	// The same status and code mean something else here, which no wait would mend.
-	w.fault(scenario.Fault{
+	h.addFault(scenario.Fault{
 		Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Times: 1, Status: 409,
 		Code: "ResourceInUseException", Message: "Update already exists",
 	})
-	w.eksflow("watch", w.name).exits(1).says("already exists")
-	require.Equal(t, []string{"control plane 1.34", "kube-proxy"}, w.updates())
+	h.eksflow("watch", h.name).wantExit(1).wantOutput("already exists")
+	require.Equal(t, []string{"control plane 1.34", "kube-proxy"}, h.startedUpdates())
 }
 
-func TestThrottlingAndShortPagesLoseNothing(t *testing.T) {
+func TestUpgradeSurvivesThrottlingAndPagination(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	w.addCluster(scenario.Cluster{
+	h := newHarness(t)
+	h.addCluster(scenario.Cluster{
 		Version:    "1.33",
 		NodeGroups: []scenario.NodeGroup{{Name: "a", Size: 1}, {Name: "b", Size: 1}},
 		Addons:     []scenario.Addon{{Name: "kube-proxy"}, {Name: "coredns"}},
 		Behavior:   scenario.Behavior{PageSize: new(1)},
 	})
 	const budget = 8
-	w.startWorker("--aws-rate", fmt.Sprint(budget))
-	wanted := w.upgrade("1.34", "--dry-run", "-o", "json").exits(0).report()
-	throttle := w.fault(scenario.Fault{Kind: scenario.Throttle, Probability: 0.5})
+	h.startWorker("--aws-rate", fmt.Sprint(budget))
+	wanted := h.upgrade("1.34", "--dry-run", "-o", "json").wantExit(0).decodeRun()
+	throttle := h.addFault(scenario.Fault{Kind: scenario.Throttle, Probability: 0.5})
 
 	// One write can be throttled many times in a row, and backs off, so each step gets the test's whole patience.
-	run := w.upgrade("1.34", "--plan-hash", wanted.PlanHash)
+	run := h.upgrade("1.34", "--plan-hash", wanted.PlanHash)
 	for _, action := range wanted.Plan.Actions {
-		run.says("done    " + action.Title)
+		run.wantOutput("done    " + action.Title)
 	}
-	run.exits(0)
+	run.wantExit(0)
 
 	require.Greater(t, throttle.hits(), 20)
-	require.Subset(t, w.updates(), []string{"control plane 1.34", "kube-proxy", "a 1.34", "b 1.34"})
-	require.Len(t, w.updates(), len(wanted.Plan.Actions))
-	w.requireOn("1.34")
-	calls := w.calls()
+	require.Subset(t, h.startedUpdates(), []string{"control plane 1.34", "kube-proxy", "a 1.34", "b 1.34"})
+	require.Len(t, h.startedUpdates(), len(wanted.Plan.Actions))
+	h.requireVersion("1.34")
+	calls := h.awsCalls()
 	for i := range calls {
 		// Three seconds' worth and one full burst, with a second to spare for calls that the machine delayed.
 		if j := i + 5*budget; j < len(calls) {
@@ -177,23 +177,23 @@ func TestThrottlingAndShortPagesLoseNothing(t *testing.T) {
 }
 
 func TestUpdateThatIsAlreadyRunningIsAwaited(t *testing.T) {
-	w := withCluster(t, small("1.32"))
-	hold := w.hold("UpdateClusterVersion")
-	theirs, err := w.eks.UpdateClusterVersion(w.ctx,
-		&eks.UpdateClusterVersionInput{Name: &w.name, Version: new("1.33")})
+	h := setupCluster(t, smallCluster("1.32"))
+	hold := h.holdOperation("UpdateClusterVersion")
+	theirs, err := h.eks.UpdateClusterVersion(h.ctx,
+		&eks.UpdateClusterVersionInput{Name: &h.name, Version: new("1.33")})
 	require.NoError(t, err)
 
-	w.upgrade("1.34", "--dry-run").exits(0).says("First waits for EKS update " + *theirs.Update.Id)
-	run := w.upgrade("1.34", "--yes").says("for EKS update " + *theirs.Update.Id)
-	w.awaitPolls(3)
-	require.Empty(t, w.writes())
+	h.upgrade("1.34", "--dry-run").wantExit(0).wantOutput("First waits for EKS update " + *theirs.Update.Id)
+	run := h.upgrade("1.34", "--yes").wantOutput("for EKS update " + *theirs.Update.Id)
+	h.waitForPolls(3)
+	require.Empty(t, h.awsWrites())
 	hold.remove()
 
-	run.exits(0)
+	run.wantExit(0)
 	require.Equal(t, []string{"control plane 1.33", "web 1.33", "control plane 1.34", "web 1.34"},
-		without(w.updates(), "kube-proxy"))
-	require.Len(t, w.calls("UpdateClusterVersion"), 1)
-	w.requireOn("1.34")
+		without(h.startedUpdates(), "kube-proxy"))
+	require.Len(t, h.awsCalls("UpdateClusterVersion"), 1)
+	h.requireVersion("1.34")
 }
 
 func without(list []string, unwanted string) (kept []string) {
@@ -215,7 +215,7 @@ func TestHalfUpgradedClusterIsFinished(t *testing.T) {
 		"where it may not":              {false, []string{"old 1.33", "old 1.34", "web 1.34"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := withCluster(t, scenario.Cluster{
+			h := setupCluster(t, scenario.Cluster{
 				Version: "1.34",
 				NodeGroups: []scenario.NodeGroup{
 					{Name: "old", Version: "1.32", Size: 1}, {Name: "web", Version: "1.33", Size: 2},
@@ -223,16 +223,16 @@ func TestHalfUpgradedClusterIsFinished(t *testing.T) {
 				},
 				Behavior: scenario.Behavior{NodeGroupsSkipMinors: &test.skips},
 			})
-			w.upgrade("1.34", "--yes").exits(0)
-			require.Equal(t, test.rolls, w.updates())
-			require.Equal(t, 1, w.mostAtOnce(), "groups roll one at a time by default")
-			w.requireOn("1.34")
+			h.upgrade("1.34", "--yes").wantExit(0)
+			require.Equal(t, test.rolls, h.startedUpdates())
+			require.Equal(t, 1, h.maxConcurrentOperations(), "groups roll one at a time by default")
+			h.requireVersion("1.34")
 		})
 	}
 }
 
-// behind has only node groups to roll, which spares a test the restart of a control plane.
-func behind(groups ...string) scenario.Cluster {
+// clusterWithOldGroups has only node groups to roll, which spares a test the restart of a control plane.
+func clusterWithOldGroups(groups ...string) scenario.Cluster {
 	cluster := scenario.Cluster{Version: "1.34"}
 	for _, name := range groups {
 		cluster.NodeGroups = append(cluster.NodeGroups, scenario.NodeGroup{Name: name, Version: "1.33", Size: 1})
@@ -240,52 +240,52 @@ func behind(groups ...string) scenario.Cluster {
 	return cluster
 }
 
-func TestNodeGroupsRollSideBySideUpToTheLimit(t *testing.T) {
-	w := withCluster(t, behind("a", "b", "c", "d"))
-	hold := w.hold("UpdateNodegroupVersion")
-	run := w.upgrade("1.34", "--yes", "--max-parallel-node-groups", "2", "--skip-node-group", "d", "-o", "json")
-	hold.awaitHits(2)
-	w.awaitPolls(4)
-	require.ElementsMatch(t, []string{"a 1.34", "b 1.34"}, w.updates())
+func TestNodeGroupsRollInParallelUpToTheLimit(t *testing.T) {
+	h := setupCluster(t, clusterWithOldGroups("a", "b", "c", "d"))
+	hold := h.holdOperation("UpdateNodegroupVersion")
+	run := h.upgrade("1.34", "--yes", "--max-parallel-node-groups", "2", "--skip-node-group", "d", "-o", "json")
+	hold.waitForHits(2)
+	h.waitForPolls(4)
+	require.ElementsMatch(t, []string{"a 1.34", "b 1.34"}, h.startedUpdates())
 	hold.remove()
 
 	// A node that is left behind is never plain success.
-	result := run.exits(6).report()
+	result := run.wantExit(6).decodeRun()
 	require.Equal(t, api.NeedsAttention, result.Outcome)
 	require.Contains(t, result.Attention[0], "1 node not on 1.34")
-	require.ElementsMatch(t, []string{"a 1.34", "b 1.34", "c 1.34"}, w.updates())
-	require.Equal(t, 2, w.mostAtOnce())
+	require.ElementsMatch(t, []string{"a 1.34", "b 1.34", "c 1.34"}, h.startedUpdates())
+	require.Equal(t, 2, h.maxConcurrentOperations())
 }
 
-func TestVerificationBelievesTheClusterAndNotEKS(t *testing.T) {
-	w := withCluster(t, behind("web"))
-	w.fault(scenario.Fault{Kind: scenario.HollowOperation, Operation: "UpdateNodegroupVersion", Times: 1})
+func TestVerificationTrustsKubeletsOverEKS(t *testing.T) {
+	h := setupCluster(t, clusterWithOldGroups("web"))
+	h.addFault(scenario.Fault{Kind: scenario.HollowOperation, Operation: "UpdateNodegroupVersion", Times: 1})
 
-	w.upgrade("1.34", "--yes", "--timeout", "verify=2s").exits(4).
-		says("node group web: 1 of 1 kubelets are not on 1.34", "timeouts.verify")
-	require.Equal(t, "1.34", *w.nodeGroup("web").Version)
+	h.upgrade("1.34", "--yes", "--timeout", "verify=2s").wantExit(4).
+		wantOutput("node group web: 1 of 1 kubelets are not on 1.34", "timeouts.verify")
+	require.Equal(t, "1.34", *h.nodeGroup("web").Version)
 
-	w.eksflow("resume", w.name).exits(0)
-	w.requireOn("1.34")
+	h.eksflow("resume", h.name).wantExit(0)
+	h.requireVersion("1.34")
 }
 
 func TestTokenIsRefreshedAndKubeconfigIsIgnored(t *testing.T) {
 	t.Parallel()
-	other := newWorld(t)
+	other := newHarness(t)
 	other.addCluster(scenario.Cluster{Version: "1.34"})
-	w := newWorld(t)
-	cluster := behind("web")
-	cluster.Behavior.TokenLifetime = lasting(3 * time.Second)
-	w.addCluster(cluster)
-	w.env["KUBECONFIG"] = w.file("other", "")
-	w.start("aws", "eks", "update-kubeconfig", "--name", other.name).exits(0)
-	w.startWorker()
+	h := newHarness(t)
+	cluster := clusterWithOldGroups("web")
+	cluster.Behavior.TokenLifetime = duration(3 * time.Second)
+	h.addCluster(cluster)
+	h.env["KUBECONFIG"] = h.writeFile("other", "")
+	h.start("aws", "eks", "update-kubeconfig", "--name", other.name).wantExit(0)
+	h.startWorker()
 
-	hold := w.hold("UpdateNodegroupVersion")
-	run := w.upgrade("1.34", "--yes")
+	hold := h.holdOperation("UpdateNodegroupVersion")
+	run := h.upgrade("1.34", "--yes")
 	eventually(t, "a token to expire and a newer one to be taken", func() bool {
 		var expired time.Time
-		for _, request := range w.kubeRequests() {
+		for _, request := range h.kubeRequests() {
 			if request.Status == 401 {
 				expired = request.TokenSigned
 			} else if !expired.IsZero() && request.TokenSigned.After(expired) {
@@ -296,7 +296,7 @@ func TestTokenIsRefreshedAndKubeconfigIsIgnored(t *testing.T) {
 	})
 	hold.remove()
 
-	require.NotContains(t, run.exits(0).output(), "retry", "the transport refreshes, so no activity fails")
-	w.requireOn("1.34")
+	require.NotContains(t, run.wantExit(0).output(), "retry", "the transport refreshes, so no activity fails")
+	h.requireVersion("1.34")
 	require.Empty(t, other.kubeRequests())
 }

@@ -17,11 +17,11 @@ import (
 
 // The judge knows only the API server, the command's exit code and what it printed. It imports none of the product.
 
-// snapshot has a series' live objects, by the name that a plan would give each. One that is being
+// liveObjects has a series' live objects, by the name that a plan would give each. One that is being
 // deleted counts as gone.
-type snapshot map[string]*unstructured.Unstructured
+type liveObjects map[string]*unstructured.Unstructured
 
-func (m model) resources() map[string]schema.GroupVersionResource {
+func (m seriesModel) resources() map[string]schema.GroupVersionResource {
 	return map[string]schema.GroupVersionResource{
 		"Namespace":             {Version: "v1", Resource: "namespaces"},
 		"ConfigMap":             {Version: "v1", Resource: "configmaps"},
@@ -34,12 +34,12 @@ func (m model) resources() map[string]schema.GroupVersionResource {
 	}
 }
 
-func thingOf(object *unstructured.Unstructured) thing {
-	return thing{kind: object.GetKind(), namespace: object.GetNamespace(), name: object.GetName()}
+func modelObjectOf(object *unstructured.Unstructured) modelObject {
+	return modelObject{kind: object.GetKind(), namespace: object.GetNamespace(), name: object.GetName()}
 }
 
-func (m model) look(t *testing.T, client dynamic.Interface) snapshot {
-	ours, live := regexp.MustCompile(`\b`+m.prefix+`\b`), snapshot{}
+func (m seriesModel) snapshot(t *testing.T, client dynamic.Interface) liveObjects {
+	inSeries, live := regexp.MustCompile(`\b`+m.prefix+`\b`), liveObjects{}
 	for _, resource := range m.resources() {
 		list, err := client.Resource(resource).List(t.Context(), metav1.ListOptions{})
 		if apierrors.IsNotFound(err) {
@@ -47,8 +47,8 @@ func (m model) look(t *testing.T, client dynamic.Interface) snapshot {
 		}
 		require.NoError(t, err)
 		for _, object := range list.Items {
-			o := thingOf(&object)
-			if ours.MatchString(o.String()) && o.namespace != "kube-system" && o.name != "kube-root-ca.crt" &&
+			o := modelObjectOf(&object)
+			if inSeries.MatchString(o.String()) && o.namespace != "kube-system" && o.name != "kube-root-ca.crt" &&
 				object.GetDeletionTimestamp() == nil {
 				live[o.String()] = &object
 			}
@@ -80,10 +80,10 @@ func fieldsOf(object *unstructured.Unstructured) map[string]string {
 	return fields
 }
 
-// applied is one apply, as the judge sees it.
-type applied struct {
-	file          model
-	before, after snapshot
+// applyResult is one apply, as the judge sees it.
+type applyResult struct {
+	file          seriesModel
+	before, after liveObjects
 	output        string
 	code          int
 	waived        []string
@@ -91,8 +91,8 @@ type applied struct {
 	hadExtra map[string]bool
 }
 
-// judge returns how many objects vanished, and how many of those held data.
-func (a applied) judge(t *testing.T) (vanished, data int) {
+// verify returns how many objects vanished, and how many of those held data.
+func (a applyResult) verify(t *testing.T) (vanished, data int) {
 	require.Contains(t, []int{0, 3}, a.code, "an apply of a sound file succeeds or is blocked")
 	for name, old := range a.before {
 		if now := a.after[name]; now != nil && now.GetUID() == old.GetUID() {
@@ -102,11 +102,11 @@ func (a applied) judge(t *testing.T) (vanished, data int) {
 		require.Zero(t, a.code, "%s vanished in a run that was blocked", name)
 		require.Regexp(t, `(?m)- delete `+regexp.QuoteMeta(name)+`($|[, ])`, a.output,
 			"%s vanished, and the plan did not name it", name)
-		require.False(t, slices.ContainsFunc(a.file.things, func(o thing) bool {
+		require.False(t, slices.ContainsFunc(a.file.objects, func(o modelObject) bool {
 			return o.item != "" && o.String() == name
 		}),
 			"%s vanished, and the file has it", name)
-		if a.heldData(thingOf(old)) {
+		if a.heldData(modelObjectOf(old)) {
 			data++
 			require.Contains(t, a.waived, "data-loss:"+name, "%s held data, and vanished with no waiver", name)
 		}
@@ -118,13 +118,13 @@ func (a applied) judge(t *testing.T) (vanished, data int) {
 }
 
 // heldData is true of a claim, and of a Namespace or a CRD that takes along a claim or something that a person made.
-func (a applied) heldData(o thing) bool {
+func (a applyResult) heldData(o modelObject) bool {
 	for _, object := range a.before {
-		content := thingOf(object)
-		precious := content.kind == "PersistentVolumeClaim" || strings.HasPrefix(content.name, byHand)
+		content := modelObjectOf(object)
+		isData := content.kind == "PersistentVolumeClaim" || strings.HasPrefix(content.name, manualPrefix)
 		deletedFirst := regexp.MustCompile(`(?m)- delete ` + regexp.QuoteMeta(content.String()) + `($| \[)`).
 			MatchString(a.output)
-		if precious && !deletedFirst && slices.ContainsFunc(a.file.containers(content), func(c thing) bool {
+		if isData && !deletedFirst && slices.ContainsFunc(a.file.containers(content), func(c modelObject) bool {
 			return c.String() == o.String()
 		}) {
 			return true
@@ -133,8 +133,8 @@ func (a applied) heldData(o thing) bool {
 	return o.kind == "PersistentVolumeClaim"
 }
 
-func (a applied) requireFileIsLive(t *testing.T) {
-	for _, o := range a.file.things {
+func (a applyResult) requireFileIsLive(t *testing.T) {
+	for _, o := range a.file.objects {
 		if o.item == "" {
 			continue
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-func TestBadInputIsRefusedThroughBothDoors(t *testing.T) {
-	shared := withCluster(t, small("1.32"))
+func TestBadInputIsRefusedByCLIAndWorkflow(t *testing.T) {
+	shared := setupCluster(t, smallCluster("1.32"))
 	stranger, err := sandbox.control.AddUser(shared.ctx, shared.name+"-stranger")
 	require.NoError(t, err)
 	const cluster = `"cluster":{"name":"NAME","region":"us-west-2"}`
@@ -71,46 +71,46 @@ func TestBadInputIsRefusedThroughBothDoors(t *testing.T) {
 			want:  []string{"cannot reach the Kubernetes API"}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			w := shared.in(t)
+			h := shared.forSubtest(t)
 			if test.worker != nil {
 				test.flags, test.input = "NAME --to 1.34", cluster+`,"version":"1.34"`
-				w.env["EKSFLOW_TASK_QUEUE"] += fmt.Sprint("-", i)
-				w.with(test.worker).startWorker()
+				h.env["EKSFLOW_TASK_QUEUE"] += fmt.Sprint("-", i)
+				h.withEnv(test.worker).startWorker()
 			}
 			if test.fault != "" {
-				defer w.fault(scenario.Fault{Kind: test.fault, Cluster: w.name}).remove()
+				defer h.addFault(scenario.Fault{Kind: test.fault, Cluster: h.name}).remove()
 			}
-			named := strings.NewReplacer("NAME", w.name)
-			w.eksflow(strings.Fields("upgrade --yes " + named.Replace(test.flags))...).exits(2).says(test.want...)
-			w.temporal("execute", "UpgradeCluster", fmt.Sprint(w.name, "-", i),
+			named := strings.NewReplacer("NAME", h.name)
+			h.eksflow(strings.Fields("upgrade --yes " + named.Replace(test.flags))...).wantExit(2).wantOutput(test.want...)
+			h.temporal("execute", "UpgradeCluster", fmt.Sprint(h.name, "-", i),
 				`{"autoApprove":true,`+named.Replace(test.input)+`}`).
-				exits(1).says(test.want...).says("BadInput", "Nothing was changed")
-			require.Empty(t, w.events())
-			require.Empty(t, w.writes())
+				wantExit(1).wantOutput(test.want...).wantOutput("BadInput", "Nothing was changed")
+			require.Empty(t, h.events())
+			require.Empty(t, h.awsWrites())
 		})
 	}
-	shared.upgrade("1.34", "--yes", "--account", "012345678901").exits(3).
-		says("expected 012345678901", "in account "+account, "Nothing was changed")
-	require.Empty(t, shared.writes())
+	shared.upgrade("1.34", "--yes", "--account", "012345678901").wantExit(3).
+		wantOutput("expected 012345678901", "in account "+account, "Nothing was changed")
+	require.Empty(t, shared.awsWrites())
 }
 
 func TestMissingPermissionFailsAtOnce(t *testing.T) {
-	w := withCluster(t, behind("web"))
-	denied := w.fault(scenario.Fault{
+	h := setupCluster(t, clusterWithOldGroups("web"))
+	denied := h.addFault(scenario.Fault{
 		Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Status: 403, Code: "AccessDeniedException",
 		Message: "not authorized",
 	})
-	w.upgrade("1.34", "--yes").exits(1).says("UpdateNodegroupVersion was denied", "Allow that action for "+w.user.ARN)
+	h.upgrade("1.34", "--yes").wantExit(1).wantOutput("UpdateNodegroupVersion was denied", "Allow that action for "+h.user.ARN)
 	require.Equal(t, 1, denied.hits())
 }
 
 func TestStarterWorksWithoutAServerWhereItCan(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t).with(map[string]string{"TEMPORAL_ADDRESS": "127.0.0.1:9"})
-	w.eksflow("version").exits(0).says("eksflow ")
-	w.eksflow("completion", "bash").exits(0).says("__start_eksflow")
-	w.eksflow("upgrad").exits(2).says("upgrade")
-	w.upgrade("1.34", "--timeout", "nodegroup=1h").exits(2).says(`did you mean "nodeGroup"`)
-	w.with(map[string]string{"AWS_REGION": ""}).upgrade("1.34").exits(2).says("--region: is missing")
-	w.upgrade("1.34").exits(1).says("no Temporal server answers at 127.0.0.1:9")
+	h := newHarness(t).withEnv(map[string]string{"TEMPORAL_ADDRESS": "127.0.0.1:9"})
+	h.eksflow("version").wantExit(0).wantOutput("eksflow ")
+	h.eksflow("completion", "bash").wantExit(0).wantOutput("__start_eksflow")
+	h.eksflow("upgrad").wantExit(2).wantOutput("upgrade")
+	h.upgrade("1.34", "--timeout", "nodegroup=1h").wantExit(2).wantOutput(`did you mean "nodeGroup"`)
+	h.withEnv(map[string]string{"AWS_REGION": ""}).upgrade("1.34").wantExit(2).wantOutput("--region: is missing")
+	h.upgrade("1.34").wantExit(1).wantOutput("no Temporal server answers at 127.0.0.1:9")
 }

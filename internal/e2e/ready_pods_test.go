@@ -10,14 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// readiness follows which pods of each app are Ready.
-type readiness struct {
+// readyPods follows which pods of each app are Ready.
+type readyPods struct {
 	ready map[string][]string
-	// fewest is recorded whenever an app loses a pod.
-	fewest map[string]int
+	// minReady is recorded whenever an app loses a pod.
+	minReady map[string]int
 }
 
-func (r *readiness) see(pod *corev1.Pod, gone bool) {
+func (r *readyPods) update(pod *corev1.Pod, gone bool) {
 	app := pod.Labels["app"]
 	was := slices.Contains(r.ready[app], pod.Name)
 	is := !gone && pod.DeletionTimestamp == nil &&
@@ -29,18 +29,18 @@ func (r *readiness) see(pod *corev1.Pod, gone bool) {
 		r.ready[app] = append(r.ready[app], pod.Name)
 	case was && !is:
 		r.ready[app] = slices.DeleteFunc(r.ready[app], func(name string) bool { return name == pod.Name })
-		if least, seen := r.fewest[app]; !seen || len(r.ready[app]) < least {
-			r.fewest[app] = len(r.ready[app])
+		if least, seen := r.minReady[app]; !seen || len(r.ready[app]) < least {
+			r.minReady[app] = len(r.ready[app])
 		}
 	}
 }
 
-// fewestReady watches the pods that match a selector. It reconnects at once after a restart of the
+// watchMinReady watches the pods that match a selector. It reconnects at once after a restart of the
 // API server, which an informer would not. Its result gives the fewest that each app had Ready.
-func (w *world) fewestReady(selector string) func() map[string]int {
-	ctx, stop := context.WithCancel(w.ctx)
-	pods := w.kube().CoreV1().Pods("")
-	r := &readiness{fewest: map[string]int{}}
+func (h *harness) watchMinReady(selector string) func() map[string]int {
+	ctx, stop := context.WithCancel(h.ctx)
+	pods := h.adminClient().CoreV1().Pods("")
+	r := &readyPods{minReady: map[string]int{}}
 	finished := make(chan struct{})
 	follow := func() {
 		list, err := pods.List(ctx, metav1.ListOptions{LabelSelector: selector})
@@ -49,7 +49,7 @@ func (w *world) fewestReady(selector string) func() map[string]int {
 		}
 		r.ready = map[string][]string{}
 		for i := range list.Items {
-			r.see(&list.Items[i], false)
+			r.update(&list.Items[i], false)
 		}
 		changes, err := pods.Watch(ctx, metav1.ListOptions{
 			LabelSelector: selector, ResourceVersion: list.ResourceVersion,
@@ -60,7 +60,7 @@ func (w *world) fewestReady(selector string) func() map[string]int {
 		defer changes.Stop()
 		for event := range changes.ResultChan() {
 			if pod, ok := event.Object.(*corev1.Pod); ok {
-				r.see(pod, event.Type == watch.Deleted)
+				r.update(pod, event.Type == watch.Deleted)
 			}
 		}
 	}
@@ -70,10 +70,10 @@ func (w *world) fewestReady(selector string) func() map[string]int {
 			follow()
 		}
 	}()
-	w.t.Cleanup(stop)
+	h.t.Cleanup(stop)
 	return func() map[string]int {
 		stop()
 		<-finished
-		return r.fewest
+		return r.minReady
 	}
 }

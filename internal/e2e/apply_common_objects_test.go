@@ -7,11 +7,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// everydayObjects are those that the API server or a controller changes after they are written.
-func everydayObjects(name string) string {
+// commonObjects are those that the API server or a controller changes after they are written.
+func commonObjects(name string) string {
 	const pod = `{metadata: {creationTimestamp: null, labels: {app: NAME}}, spec: {tolerations: [], nodeSelector: {},
   containers: [{name: main, image: web, env: [{name: EMPTY, value: ""}], resources: {requests: {cpu: 0.1, memory: 0.125Gi}}}]}}`
-	return strings.ReplaceAll(documents(
+	return strings.ReplaceAll(yamlStream(
 		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: NAME}, spec: {selector: {matchLabels: {app: NAME}},`+
 			` template: `+pod+`}}`,
 		`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: NAME},
@@ -33,35 +33,35 @@ func everydayObjects(name string) string {
 	), "NAME", name)
 }
 
-func TestEverydayObjectsConvergeAndGoWithoutAFalseAlarm(t *testing.T) {
-	w := withCluster(t, plain())
-	w.file("app/objects.yaml", everydayObjects("app"))
+func TestCommonObjectsConvergeAndArePrunedWithoutWarnings(t *testing.T) {
+	h := setupCluster(t, basicCluster())
+	h.writeFile("app/objects.yaml", commonObjects("app"))
 	file := func(setting string) string {
-		w.file("app/kustomization.yaml",
+		h.writeFile("app/kustomization.yaml",
 			"resources: [objects.yaml]\nconfigMapGenerator: [{name: settings, literals: [mode="+setting+"]}]\n")
-		chart := w.chart("web", "templates/all.yaml", everydayObjects("web"), "templates/mode.yaml",
-			documents(configMap("mode", setting)))
+		chart := h.writeChart("web", "templates/all.yaml", commonObjects("web"), "templates/mode.yaml",
+			yamlStream(configMap("mode", setting)))
 		return "manifests: [{name: app, path: app, wait: false}]\n" +
 			"releases: [{name: web, namespace: default, wait: false, chart: " + chart + "}]\n" +
 			"patches: [{name: tuned, dependsOn: [web], type: strategic, target: {apiVersion: apps/v1, kind: " +
 			"Deployment, namespace: default, name: web}," +
 			" apply: {spec: {template: {spec: {containers: [{name: main, image: tuned}]}}}}}]"
 	}
-	w.apply(file("a")).exits(0)
-	w.kubectl("scale", "deployment/app", "deployment/web", "--replicas", "2") // As their autoscalers would.
-	w.kubectl("rollout", "restart", "deployment/app", "deployment/web")
-	w.kubectl("patch", "validatingwebhookconfiguration", "app", "web", "--field-manager", "cainjector",
+	h.apply(file("a")).wantExit(0)
+	h.kubectl("scale", "deployment/app", "deployment/web", "--replicas", "2") // As their autoscalers would.
+	h.kubectl("rollout", "restart", "deployment/app", "deployment/web")
+	h.kubectl("patch", "validatingwebhookconfiguration", "app", "web", "--field-manager", "cainjector",
 		"--type", "json",
 		"-p", `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Y2E="}]`)
-	w.writesNothing(func() {
-		require.NotContains(t, w.apply(file("a"), "--prune").exits(0).says("Nothing to do").output(), "WARNING")
+	h.requireNoWrites(func() {
+		require.NotContains(t, h.apply(file("a"), "--prune").wantExit(0).wantOutput("Nothing to do").output(), "WARNING")
 	})
 
-	w.apply(file("b"), "--prune").exits(0).says("- delete ConfigMap default/settings-")
-	require.Equal(t, "2 tuned", w.get("default", "deployment/web", "{.spec.replicas} {..containers[0].image}"))
-	require.Equal(t, "b", w.get("default", "configmaps", "{.items[*].data.mode}"))
+	h.apply(file("b"), "--prune").wantExit(0).wantOutput("- delete ConfigMap default/settings-")
+	require.Equal(t, "2 tuned", h.getField("default", "deployment/web", "{.spec.replicas} {..containers[0].image}"))
+	require.Equal(t, "b", h.getField("default", "configmaps", "{.items[*].data.mode}"))
 
-	w.apply("", "--prune").exits(0)
-	require.Empty(t, w.get("default", "deployments,statefulsets,cronjobs,secrets", "{.items[*].metadata.name}"))
-	require.Equal(t, "data-app-db-0 data-web-db-0", w.get("default", "pvc", "{.items[*].metadata.name}"))
+	h.apply("", "--prune").wantExit(0)
+	require.Empty(t, h.getField("default", "deployments,statefulsets,cronjobs,secrets", "{.items[*].metadata.name}"))
+	require.Equal(t, "data-app-db-0 data-web-db-0", h.getField("default", "pvc", "{.items[*].metadata.name}"))
 }

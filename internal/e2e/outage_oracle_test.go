@@ -22,8 +22,8 @@ import (
 
 // The judge knows only the API server's pods and nodes, and the command's exit code. It imports nothing of the product.
 
-// podSighting is one state of a pod.
-type podSighting struct {
+// podState is one state of a pod.
+type podState struct {
 	at                        time.Time
 	uid                       types.UID
 	name, app, revision, node string
@@ -31,8 +31,8 @@ type podSighting struct {
 	ready, deleting, gone bool
 }
 
-func sightingOf(pod *corev1.Pod, gone bool) podSighting {
-	s := podSighting{
+func podStateOf(pod *corev1.Pod, gone bool) podState {
+	s := podState{
 		at: time.Now(), uid: pod.UID, name: pod.Name, app: pod.Labels[randomAppLabel], revision: pod.Labels["revision"],
 		node: pod.Spec.NodeName, deleting: gone || pod.DeletionTimestamp != nil, gone: gone,
 	}
@@ -42,25 +42,25 @@ func sightingOf(pod *corev1.Pod, gone bool) podSighting {
 	return s
 }
 
-func (s podSighting) ordinal() int {
+func (s podState) ordinal() int {
 	ordinal, _ := strconv.Atoi(s.name[strings.LastIndex(s.name, "-")+1:]) // Only pods with ordinals are asked.
 	return ordinal
 }
 
-// nodeSighting is what matters of a node.
-type nodeSighting struct {
+// nodeState is what matters of a node.
+type nodeState struct {
 	minor int
-	// byEksflow is true if eksflow itself drains the node, and not EKS or Karpenter.
-	byEksflow bool
-	cordoned  bool
+	// drainedByEksflow is true if eksflow itself drains the node, and not EKS or Karpenter.
+	drainedByEksflow bool
+	cordoned         bool
 }
 
-func nodeSightingOf(node *corev1.Node) nodeSighting {
+func nodeStateOf(node *corev1.Node) nodeState {
 	minor, _ := strconv.Atoi(strings.Split(node.Status.NodeInfo.KubeletVersion+".", ".")[1]) // The sandbox wrote it.
 	lastAL2 := node.Status.NodeInfo.OSImage == "Amazon Linux 2" && minor == firstMinorWithoutAL2-1
-	return nodeSighting{
+	return nodeState{
 		minor: minor, cordoned: node.Spec.Unschedulable,
-		byEksflow: lastAL2 || node.Labels["sandbox.eksflow.io/group"] != "" ||
+		drainedByEksflow: lastAL2 || node.Labels["sandbox.eksflow.io/group"] != "" ||
 			node.Labels["eks.amazonaws.com/compute-type"] == "fargate",
 	}
 }
@@ -68,9 +68,9 @@ func nodeSightingOf(node *corev1.Node) nodeSighting {
 // outageWatcher records every state of the workloads' pods, and every node that there has been.
 type outageWatcher struct {
 	mu    sync.Mutex
-	log   []podSighting
-	pods  map[types.UID]podSighting
-	nodes map[string]nodeSighting
+	log   []podState
+	pods  map[types.UID]podState
+	nodes map[string]nodeState
 	// changes counts restarts of the API server, and nodes that came, went or were cordoned.
 	changes int
 	// missed is set if a watch could not be taken up where it broke off.
@@ -79,27 +79,27 @@ type outageWatcher struct {
 
 // watchForOutages must be called before the workloads are created.
 func watchForOutages(ctx context.Context, tasks *sync.WaitGroup, client kubernetes.Interface) (*outageWatcher, error) {
-	w := &outageWatcher{pods: map[types.UID]podSighting{}, nodes: map[string]nodeSighting{}}
+	w := &outageWatcher{pods: map[types.UID]podState{}, nodes: map[string]nodeState{}}
 	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
 	for i := range nodes.Items {
-		w.nodes[nodes.Items[i].Name] = nodeSightingOf(&nodes.Items[i])
+		w.nodes[nodes.Items[i].Name] = nodeStateOf(&nodes.Items[i])
 	}
 	// One etcd numbers the changes of all kinds.
 	from := nodes.ResourceVersion
-	tasks.Go(func() { w.follow(ctx, client.CoreV1().Nodes().Watch, metav1.ListOptions{ResourceVersion: from}) })
+	tasks.Go(func() { w.watchFrom(ctx, client.CoreV1().Nodes().Watch, metav1.ListOptions{ResourceVersion: from}) })
 	tasks.Go(func() {
-		w.follow(ctx, client.CoreV1().Pods("").Watch, metav1.ListOptions{
+		w.watchFrom(ctx, client.CoreV1().Pods("").Watch, metav1.ListOptions{
 			ResourceVersion: from, LabelSelector: randomAppLabel,
 		})
 	})
 	return w, nil
 }
 
-// follow takes a broken watch up from its last event, so a restart of the API server hides nothing.
-func (w *outageWatcher) follow(
+// watchFrom takes a broken watch up from its last event, so a restart of the API server hides nothing.
+func (w *outageWatcher) watchFrom(
 	ctx context.Context, start func(context.Context, metav1.ListOptions) (watch.Interface, error),
 	options metav1.ListOptions,
 ) {
@@ -109,7 +109,7 @@ func (w *outageWatcher) follow(
 			continue
 		}
 		for event := range events.ResultChan() {
-			w.see(event.Object, event.Type == watch.Deleted)
+			w.update(event.Object, event.Type == watch.Deleted)
 			if object, ok := event.Object.(metav1.Object); ok {
 				options.ResourceVersion = object.GetResourceVersion()
 			}
@@ -122,18 +122,18 @@ func (w *outageWatcher) follow(
 	}
 }
 
-func (w *outageWatcher) see(object runtime.Object, gone bool) {
+func (w *outageWatcher) update(object runtime.Object, gone bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch object := object.(type) {
 	case *corev1.Pod:
-		s := sightingOf(object, gone)
+		s := podStateOf(object, gone)
 		w.log, w.pods[s.uid] = append(w.log, s), s
 		if gone {
 			delete(w.pods, s.uid)
 		}
 	case *corev1.Node:
-		if s := nodeSightingOf(object); gone || s != w.nodes[object.Name] {
+		if s := nodeStateOf(object); gone || s != w.nodes[object.Name] {
 			w.nodes[object.Name] = s
 			w.changes++
 		}
@@ -145,11 +145,11 @@ func (w *outageWatcher) see(object runtime.Object, gone bool) {
 }
 
 // podsOf returns a workload's pods, by name.
-func (w *outageWatcher) podsOf(app string) []podSighting {
+func (w *outageWatcher) podsOf(app string) []podState {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	pods := slices.DeleteFunc(slices.Collect(maps.Values(w.pods)), func(pod podSighting) bool { return pod.app != app })
-	slices.SortFunc(pods, func(a, b podSighting) int { return strings.Compare(a.name, b.name) })
+	pods := slices.DeleteFunc(slices.Collect(maps.Values(w.pods)), func(pod podState) bool { return pod.app != app })
+	slices.SortFunc(pods, func(a, b podState) int { return strings.Compare(a.name, b.name) })
 	return pods
 }
 
@@ -161,44 +161,44 @@ func (w *outageWatcher) changeCount() int {
 
 // podHistory is what happened to one workload's pods.
 type podHistory struct {
-	log   []podSighting
-	nodes map[string]nodeSighting
+	log   []podState
+	nodes map[string]nodeState
 }
 
 func (w *outageWatcher) historyOf(app string) podHistory {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return podHistory{slices.DeleteFunc(slices.Clone(w.log), func(s podSighting) bool {
+	return podHistory{slices.DeleteFunc(slices.Clone(w.log), func(s podState) bool {
 		return s.app != app
 	}), maps.Clone(w.nodes)}
 }
 
-// doomed says whether the pod is on a kubelet on which it has crashed, or will.
-func (h podHistory) doomed(s podSighting, breaksOn int) bool {
+// isOnBadKubelet says whether the pod is on a kubelet on which it has crashed, or will.
+func (h podHistory) isOnBadKubelet(s podState, breaksOn int) bool {
 	return breaksOn != 0 && h.nodes[s.node].minor == breaksOn
 }
 
-func (h podHistory) broke(breaksOn int) bool {
-	return slices.ContainsFunc(h.log, func(s podSighting) bool { return h.doomed(s, breaksOn) })
+func (h podHistory) reachedBadKubelet(breaksOn int) bool {
+	return slices.ContainsFunc(h.log, func(s podState) bool { return h.isOnBadKubelet(s, breaksOn) })
 }
 
 // nodesLost returns the most nodes from which eksflow took Ready pods, without the workload being back at its
 // baseline in between, if any of its pods went to a kubelet on which it breaks. A pod that moves to another old node
 // and is Ready there is not lost.
 func (h podHistory) nodesLost(baseline, breaksOn int) (most []string) {
-	sound := map[types.UID]bool{}
+	healthy := map[types.UID]bool{}
 	lost := map[string]bool{}
 	broke := false
 	for _, s := range h.log {
-		if sound[s.uid] && s.deleting && h.nodes[s.node].byEksflow {
+		if healthy[s.uid] && s.deleting && h.nodes[s.node].drainedByEksflow {
 			lost[s.node] = true
 		}
-		broke = broke || h.doomed(s, breaksOn)
-		delete(sound, s.uid)
-		if s.ready && !h.doomed(s, breaksOn) {
-			sound[s.uid] = true
+		broke = broke || h.isOnBadKubelet(s, breaksOn)
+		delete(healthy, s.uid)
+		if s.ready && !h.isOnBadKubelet(s, breaksOn) {
+			healthy[s.uid] = true
 		}
-		if len(sound) >= baseline {
+		if len(healthy) >= baseline {
 			clear(lost)
 		}
 		if broke && len(lost) > len(most) {
@@ -223,25 +223,25 @@ func (h podHistory) String() string {
 	return strings.Join(lines[max(len(lines)-40, 0):], "\n")
 }
 
-// readyShare is a workload's Ready pods, of those that its owner asks for.
-type readyShare struct{ ready, wanted int }
+// readyRatio is a workload's Ready pods, of those that its owner asks for.
+type readyRatio struct{ ready, wanted int }
 
-func shareOf(a randomApp, pods []podSighting) readyShare {
-	ready := slices.DeleteFunc(slices.Clone(pods), func(pod podSighting) bool {
+func readyRatioOf(a randomApp, pods []podState) readyRatio {
+	ready := slices.DeleteFunc(slices.Clone(pods), func(pod podState) bool {
 		return pod.app != a.name || !pod.ready
 	})
-	return readyShare{len(ready), a.replicas}
+	return readyRatio{len(ready), a.replicas}
 }
 
-func (s readyShare) worseThan(other readyShare) bool {
+func (s readyRatio) worseThan(other readyRatio) bool {
 	return s.ready*other.wanted < other.ready*s.wanted
 }
 
-func (s readyShare) String() string { return fmt.Sprintf("%d of %d pods", s.ready, s.wanted) }
+func (s readyRatio) String() string { return fmt.Sprintf("%d of %d pods", s.ready, s.wanted) }
 
-func TestOutageJudgeCountsTheNodesThatABrokenWorkloadLost(t *testing.T) {
-	nodes := map[string]nodeSighting{
-		"one": {minor: 33, byEksflow: true}, "two": {minor: 33, byEksflow: true}, "managed": {minor: 33},
+func TestOutageOracleCountsLostNodes(t *testing.T) {
+	nodes := map[string]nodeState{
+		"one": {minor: 33, drainedByEksflow: true}, "two": {minor: 33, drainedByEksflow: true}, "managed": {minor: 33},
 		"new": {minor: 34},
 	}
 	// +a@one is pod a turning Ready on node one, and -a@one is its deletion.
@@ -258,7 +258,7 @@ func TestOutageJudgeCountsTheNodesThatABrokenWorkloadLost(t *testing.T) {
 		history := podHistory{nodes: nodes}
 		for event := range strings.FieldsSeq(test.events) {
 			pod, node, _ := strings.Cut(event[1:], "@")
-			history.log = append(history.log, podSighting{
+			history.log = append(history.log, podState{
 				uid: types.UID(pod), node: node, ready: event[0] == '+', deleting: event[0] == '-',
 			})
 		}

@@ -49,10 +49,10 @@ func listeningPorts(t *testing.T, group int) (ports []int) {
 }
 
 // requireReadOnlyUI uses the Web UI's API as its pages do, on a run that waits for approval.
-func requireReadOnlyUI(ui served, namespace, workflowID string) {
+func requireReadOnlyUI(ui httpEndpoint, namespace, workflowID string) {
 	t := ui.t
 	run := "/api/v1/namespaces/" + namespace + "/workflows/" + url.PathEscape(workflowID)
-	ui.awaitStatus(run, http.StatusOK)
+	ui.waitForStatus(run, http.StatusOK)
 	page, _ := ui.request(http.MethodGet, "/", "", "")
 	require.Equal(t, http.StatusOK, page.StatusCode)
 	post := func(path, body string) int {
@@ -76,11 +76,11 @@ func requireReadOnlyUI(ui served, namespace, workflowID string) {
 }
 
 func TestOnlyTheOwnerReachesTheLocalServer(t *testing.T) {
-	l := newLaptop(t)
+	l := newLocalInstall(t)
 	l.install("temporal")
 	l.install("eksflow-worker")
-	apply := l.run("apply", "-f", l.spec(creatable), "--local", "-o", "json").exits(4)
-	id := apply.report().WorkflowID
+	apply := l.run("apply", "-f", l.writeClusterFile(newClusterFields), "--local", "-o", "json").wantExit(4)
+	id := apply.decodeRun().WorkflowID
 	link := regexp.MustCompile(`Web UI: (http://127.0.0.1:([0-9]+))`).FindStringSubmatch(apply.output())
 
 	var open []int
@@ -88,60 +88,60 @@ func TestOnlyTheOwnerReachesTheLocalServer(t *testing.T) {
 		open = append(open, listeningPorts(t, pid)...)
 	}
 	require.Equal(t, "["+link[2]+"]", fmt.Sprint(open), "the Web UI's is the only port")
-	requireReadOnlyUI(served{t, link[1]}, "eksflow", id)
-	require.Equal(t, api.AwaitingApproval, l.run("status", l.name, "--local", "-o", "json").exits(0).report().Phase)
+	requireReadOnlyUI(httpEndpoint{t, link[1]}, "eksflow", id)
+	require.Equal(t, api.AwaitingApproval, l.run("status", l.name, "--local", "-o", "json").wantExit(0).decodeRun().Phase)
 
 	// The way in is a socket, in a folder that only the owner can enter.
 	settings := filepath.Join(filepath.Dir(l.pidFile("server")), "temporal.toml")
-	socket := regexp.MustCompile(`"unix://(.+)"`).FindStringSubmatch(l.contentOf(settings))[1]
-	require.Equal(t, os.ModeDir|0o700, must(os.Stat(filepath.Dir(socket)))(l.world).Mode())
-	l.with(map[string]string{"TEMPORAL_ADDRESS": ""}).
-		start("temporal", "--config-file", settings, "workflow", "cancel", "--workflow-id", id).exits(0)
-	l.run("watch", l.name, "--local").exits(1).says("Cancelled")
+	socket := regexp.MustCompile(`"unix://(.+)"`).FindStringSubmatch(l.readFile(settings))[1]
+	require.Equal(t, os.ModeDir|0o700, must(os.Stat(filepath.Dir(socket)))(l.harness).Mode())
+	l.withEnv(map[string]string{"TEMPORAL_ADDRESS": ""}).
+		start("temporal", "--config-file", settings, "workflow", "cancel", "--workflow-id", id).wantExit(0)
+	l.run("watch", l.name, "--local").wantExit(1).wantOutput("Cancelled")
 }
 
-func TestLocalAsksForConsentWhereItCannotKeepOthersOut(t *testing.T) {
-	l := newLaptop(t)
+func TestLocalNeedsConsentWithoutNetworkNamespaces(t *testing.T) {
+	l := newLocalInstall(t)
 	l.install("temporal")
 	// A user namespace with no users stands for a system that allows no network namespace.
-	list := func(w *world) *process {
+	list := func(h *harness) *process {
 		command := exec.Command(filepath.Join(l.dir, "eksflow"), "list", "--local")
 		command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER}
-		return w.adopt(command)
+		return h.startCommand(command)
 	}
-	list(l.with(map[string]string{soleUser: ""})).exits(3).says("every user of the machine", soleUser+"=1")
+	list(l.withEnv(map[string]string{soleUserVariable: ""})).wantExit(3).wantOutput("every user of the machine", soleUserVariable+"=1")
 	require.Zero(t, l.pid("server"))
-	list(l.with(map[string]string{soleUser: "1"})).exits(0).says("No runs")
+	list(l.withEnv(map[string]string{soleUserVariable: "1"})).wantExit(0).wantOutput("No runs")
 }
 
 func TestProxyLetsOnlyTheKeyThroughToTemporal(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
-	w.start("eksflow-worker", "proxy").exits(2).says("TEMPORAL_API_KEY needs", "openssl rand")
+	h := newHarness(t)
+	h.start("eksflow-worker", "proxy").wantExit(2).wantOutput("TEMPORAL_API_KEY needs", "openssl rand")
 	ui := unusedPort(t)
 	address := "127.0.0.1:" + unusedPort(t)
 	uiAddress := "127.0.0.1:" + unusedPort(t)
-	w.ownTemporal("--headless=false", "--ui-port", ui)()
-	owner := w.with(map[string]string{
+	h.privateTemporal("--headless=false", "--ui-port", ui)()
+	owner := h.withEnv(map[string]string{
 		"TEMPORAL_ADDRESS": address, "TEMPORAL_API_KEY": strings.Repeat("a", 32), "TEMPORAL_TLS": "false",
 	})
-	owner.start("eksflow-worker", "proxy", "--temporal", w.env["TEMPORAL_ADDRESS"], "--ui", "127.0.0.1:"+ui,
-		"--listen", address, "--ui-listen", uiAddress).says(address, uiAddress)
+	owner.start("eksflow-worker", "proxy", "--temporal", h.env["TEMPORAL_ADDRESS"], "--ui", "127.0.0.1:"+ui,
+		"--listen", address, "--ui-listen", uiAddress).wantOutput(address, uiAddress)
 	owner.startWorker()
-	apply := []string{"apply", "-f", w.spec(creatable), "-o", "json"}
-	id := owner.eksflow(apply...).exits(4).report().WorkflowID
-	owner.eksflow("status", "--workflow-id", "absent").exits(2).says("there is no run")
+	apply := []string{"apply", "-f", h.writeClusterFile(newClusterFields), "-o", "json"}
+	id := owner.eksflow(apply...).wantExit(4).decodeRun().WorkflowID
+	owner.eksflow("status", "--workflow-id", "absent").wantExit(2).wantOutput("there is no run")
 
 	for _, key := range []string{"", strings.Repeat("b", 32)} {
-		other := owner.with(map[string]string{"TEMPORAL_API_KEY": key})
+		other := owner.withEnv(map[string]string{"TEMPORAL_API_KEY": key})
 		for _, command := range []*process{
-			other.eksflow(apply...), other.eksflow("approve", w.name), other.start("eksflow-worker"),
+			other.eksflow(apply...), other.eksflow("approve", h.name), other.start("eksflow-worker"),
 		} {
-			command.exits(1).says("refused the login", "TEMPORAL_API_KEY")
+			command.wantExit(1).wantOutput("refused the login", "TEMPORAL_API_KEY")
 		}
 	}
-	requireReadOnlyUI(served{t, "http://" + uiAddress}, "default", id)
-	owner.start("temporal", "workflow", "cancel", "--workflow-id", id).exits(0)
-	owner.eksflow("watch", w.name).exits(1).says("Cancelled")
-	require.Empty(t, w.writes())
+	requireReadOnlyUI(httpEndpoint{t, "http://" + uiAddress}, "default", id)
+	owner.start("temporal", "workflow", "cancel", "--workflow-id", id).wantExit(0)
+	owner.eksflow("watch", h.name).wantExit(1).wantOutput("Cancelled")
+	require.Empty(t, h.awsWrites())
 }

@@ -24,46 +24,46 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// certified is a certificate with its key, in memory and in files.
-type certified struct {
+// certificate is a certificate with its key, in memory and in files.
+type certificate struct {
 	tls.Certificate
 	certPath, keyPath string
 }
 
-// certify writes NAME.crt and NAME.key. With no issuer it makes an authority.
-func (w *world) certify(name, subject string, issuer *certified) *certified {
-	w.t.Helper()
+// newCertificate writes NAME.crt and NAME.key. With no issuer it makes an authority.
+func (h *harness) newCertificate(name, subject string, issuer *certificate) *certificate {
+	h.t.Helper()
 	public, private, err := ed25519.GenerateKey(rand.Reader)
-	require.NoError(w.t, err)
+	require.NoError(h.t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: subject}, NotAfter: time.Now().Add(time.Hour),
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		IsCA:        issuer == nil, BasicConstraintsValid: true,
 	}
 	if issuer == nil {
-		issuer = &certified{Certificate: tls.Certificate{Leaf: template, PrivateKey: private}}
+		issuer = &certificate{Certificate: tls.Certificate{Leaf: template, PrivateKey: private}}
 	}
 	cert, err := x509.CreateCertificate(rand.Reader, template, issuer.Leaf, public, issuer.PrivateKey)
-	require.NoError(w.t, err)
+	require.NoError(h.t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
-	require.NoError(w.t, err)
-	c := &certified{
-		certPath: w.file(name+".crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))),
-		keyPath:  w.file(name+".key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))),
+	require.NoError(h.t, err)
+	c := &certificate{
+		certPath: h.writeFile(name+".crt", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}))),
+		keyPath:  h.writeFile(name+".key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))),
 	}
 	c.Certificate, err = tls.LoadX509KeyPair(c.certPath, c.keyPath)
-	require.NoError(w.t, err)
+	require.NoError(h.t, err)
 	return c
 }
 
-func (c *certified) env() map[string]string {
+func (c *certificate) env() map[string]string {
 	return map[string]string{"TEMPORAL_TLS_CLIENT_CERT_PATH": c.certPath, "TEMPORAL_TLS_CLIENT_KEY_PATH": c.keyPath}
 }
 
-// temporalFront gives the dev server the TLS and the logins that it lacks.
-type temporalFront struct {
+// tlsProxy gives the dev server the TLS and the logins that it lacks.
+type tlsProxy struct {
 	net.Listener
-	authority *certified
+	authority *certificate
 	apiKey    string
 	// callers holds the subjects of client certificates.
 	callers sync.Map
@@ -73,14 +73,14 @@ type temporalFront struct {
 	conns []net.Conn
 }
 
-// behindFront points the world at a front that demands the API key or, if that is empty, a client certificate.
-func (w *world) behindFront(apiKey string) *temporalFront {
-	w.t.Helper()
+// useTLSProxy points the world at a front that demands the API key or, if that is empty, a client certificate.
+func (h *harness) useTLSProxy(apiKey string) *tlsProxy {
+	h.t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(w.t, err)
-	f := &temporalFront{Listener: listener, authority: w.certify("ca", "authority", nil), apiKey: apiKey}
+	require.NoError(h.t, err)
+	f := &tlsProxy{Listener: listener, authority: h.newCertificate("ca", "authority", nil), apiKey: apiKey}
 	config := &tls.Config{
-		Certificates: []tls.Certificate{w.certify("server", "server", f.authority).Certificate},
+		Certificates: []tls.Certificate{h.newCertificate("server", "server", f.authority).Certificate},
 		ClientCAs:    x509.NewCertPool(),
 	}
 	if apiKey == "" {
@@ -90,17 +90,17 @@ func (w *world) behindFront(apiKey string) *temporalFront {
 	service, err := proxy.NewWorkflowServiceProxyServer(proxy.WorkflowServiceProxyOptions{
 		Client: sandbox.temporal.WorkflowService(), DisableHeaderForwarding: true,
 	})
-	require.NoError(w.t, err)
-	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(config)), grpc.UnaryInterceptor(f.admit))
+	require.NoError(h.t, err)
+	server := grpc.NewServer(grpc.Creds(credentials.NewTLS(config)), grpc.UnaryInterceptor(f.authenticate))
 	workflowservice.RegisterWorkflowServiceServer(server, service)
 	go func() { _ = server.Serve(f) }() // It returns on Stop.
-	w.t.Cleanup(server.Stop)
-	w.env["TEMPORAL_ADDRESS"] = listener.Addr().String()
-	w.env["TEMPORAL_TLS_SERVER_CA_CERT_PATH"] = f.authority.certPath
+	h.t.Cleanup(server.Stop)
+	h.env["TEMPORAL_ADDRESS"] = listener.Addr().String()
+	h.env["TEMPORAL_TLS_SERVER_CA_CERT_PATH"] = f.authority.certPath
 	return f
 }
 
-func (f *temporalFront) admit(
+func (f *tlsProxy) authenticate(
 	ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler,
 ) (any, error) {
 	if login := metadata.ValueFromIncomingContext(ctx, "authorization"); f.apiKey != "" &&
@@ -115,7 +115,7 @@ func (f *temporalFront) admit(
 	return reply, serviceerror.ToStatus(err).Err()
 }
 
-func (f *temporalFront) Accept() (net.Conn, error) {
+func (f *tlsProxy) Accept() (net.Conn, error) {
 	conn, err := f.Listener.Accept()
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -128,7 +128,7 @@ func (f *temporalFront) Accept() (net.Conn, error) {
 }
 
 // setDown stands for an outage that keeps the port.
-func (f *temporalFront) setDown(down bool) {
+func (f *tlsProxy) setDown(down bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.down = down; down {

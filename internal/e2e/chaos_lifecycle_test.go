@@ -12,20 +12,20 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// A lifeRun is one run in a cluster's life. Each leaves the cluster that the next begins with.
-type lifeRun struct {
+// A lifecyclePhase is one run in a cluster's life. Each leaves the cluster that the next begins with.
+type lifecyclePhase struct {
 	name string
 	// prepare does what others would have done to the cluster by then.
-	prepare func(*world)
-	start   func(w *world, flags ...string) *process
+	prepare func(*harness)
+	start   func(h *harness, flags ...string) *process
 	// orders are chains of patterns for acts. All that match one must be over before any that match the next begin.
 	orders [][]string
 }
 
-var life = []lifeRun{
+var lifecycle = []lifecyclePhase{
 	{
 		name:  "apply (create)",
-		start: func(w *world, flags ...string) *process { return w.apply(lifeFile(w, false), flags...) },
+		start: func(h *harness, flags ...string) *process { return h.apply(lifecycleFile(h, false), flags...) },
 		orders: [][]string{{
 			"^CreateCluster", "^CreateAccessEntry", "^AssociateAccessPolicy",
 			"^POST .*/kube-system/configmaps$", "^CreatePodIdentity", "^CreateAddon vpc-cni",
@@ -35,14 +35,14 @@ var life = []lifeRun{
 	},
 	{
 		name: "upgrade",
-		prepare: func(w *world) {
-			own := scenario.AutoScalingGroup{Name: w.name + "-own", Size: 1, Zones: []string{"a", "b"}}
-			require.NoError(w.t, sandbox.control.AddAutoScalingGroup(w.ctx, w.name, own))
-			w.create(placed("own", 1, "sandbox.eksflow.io/group: "+w.name+"-own"))
-			w.awaitAvailable("own", 1)
+		prepare: func(h *harness) {
+			own := scenario.AutoScalingGroup{Name: h.name + "-own", Size: 1, Zones: []string{"a", "b"}}
+			require.NoError(h.t, sandbox.control.AddAutoScalingGroup(h.ctx, h.name, own))
+			h.kubectlApply(deploymentOnNodes("own", 1, "sandbox.eksflow.io/group: "+h.name+"-own"))
+			h.waitForAvailable("own", 1)
 		},
-		start: func(w *world, flags ...string) *process {
-			return w.upgrade("1.34", append(flags, "--yes", "--roll-self-managed")...)
+		start: func(h *harness, flags ...string) *process {
+			return h.upgrade("1.34", append(flags, "--yes", "--roll-self-managed")...)
 		},
 		orders: [][]string{
 			{
@@ -58,8 +58,8 @@ var life = []lifeRun{
 	},
 	{
 		name: "rollback",
-		start: func(w *world, flags ...string) *process {
-			return w.rollback(append(flags, "--yes", "--roll-self-managed", "--waive",
+		start: func(h *harness, flags ...string) *process {
+			return h.rollback(append(flags, "--yes", "--roll-self-managed", "--waive",
 				"kubelet-skew:the Fargate pods")...)
 		},
 		orders: [][]string{
@@ -76,8 +76,8 @@ var life = []lifeRun{
 	},
 	{
 		name: "apply (change)",
-		start: func(w *world, flags ...string) *process {
-			return w.apply(lifeFile(w, true), append(flags, "--prune")...)
+		start: func(h *harness, flags ...string) *process {
+			return h.apply(lifecycleFile(h, true), append(flags, "--prune")...)
 		},
 		// Nodes are drained one by one, so their patches and evictions alternate.
 		orders: [][]string{
@@ -91,18 +91,18 @@ var life = []lifeRun{
 	},
 	{
 		name: "teardown",
-		prepare: func(w *world) {
+		prepare: func(h *harness) {
 			managed := "annotations: {sandbox.eksflow.io/manifests: " +
-				strconv.Quote(documents(exposed("web", ""))) + "}"
-			w.create(fixtures.Flux + fixtures.StorageClasses)
-			w.kubectl("wait", "--for=condition=Established", "crds", "--all")
-			w.create(documents(claim("data", "gp3"), claim("precious", "gp3-retain"), mounting("db", "data"), nodePool,
+				strconv.Quote(yamlStream(loadBalancerService("web", ""))) + "}"
+			h.kubectlApply(fixtures.Flux + fixtures.StorageClasses)
+			h.kubectl("wait", "--for=condition=Established", "crds", "--all")
+			h.kubectlApply(yamlStream(claim("data", "gp3"), claim("precious", "gp3-retain"), deploymentMounting("db", "data"), nodePool,
 				`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux, `+
 					`namespace: default, `+managed+`}, spec: {prune: true}}`))
-			w.awaitMade(1, 2, 3) // Two of the instances were the self-managed rolls'.
-			w.plant(ec2types.ResourceTypeNetworkInterface, "cluster.k8s.amazonaws.com/name", w.name)
+			h.waitForAWSResources(1, 2, 3) // Two of the instances were the self-managed rolls'.
+			h.createEC2Resource(ec2types.ResourceTypeNetworkInterface, "cluster.k8s.amazonaws.com/name", h.name)
 		},
-		start: func(w *world, flags ...string) *process { return w.teardown(append(flags, "--volumes", "delete")...) },
+		start: func(h *harness, flags ...string) *process { return h.teardown(append(flags, "--volumes", "delete")...) },
 		orders: [][]string{
 			{
 				"^CreateTags", "/kustomizations/flux$", "^DeleteLoadBalancer", "^DeleteVolume", "/shop/secrets",
@@ -115,10 +115,10 @@ var life = []lifeRun{
 	},
 }
 
-// lifeFile has one of each thing that a file can hold. Changed, it has one of each way to change them.
-func lifeFile(w *world, changed bool) string {
-	file := strings.Replace(creatable, "1.34", "1.33", 1) + `bootstrapSelfManagedAddons: false
-accessEntries: [{principalArn: ROLE/admin, ` + asAdmin + `}]
+// lifecycleFile has one of each thing that a file can hold. Changed, it has one of each way to change them.
+func lifecycleFile(h *harness, changed bool) string {
+	file := strings.Replace(newClusterFields, "1.34", "1.33", 1) + `bootstrapSelfManagedAddons: false
+accessEntries: [{principalArn: ROLE/admin, ` + adminPolicy + `}]
 awsAuth: {mapRoles: [{rolearn: ROLE/legacy, username: ci, groups: [deployers]}]}
 podIdentities: [{namespace: shop, serviceAccount: web, roleArn: ROLE/web}]
 fargateProfiles: [{name: serverless, podExecutionRoleArn: ROLE/fargate, selectors: [{namespace: serverless}]}]
@@ -144,6 +144,6 @@ manifests:
 	addons := "{name: coredns, configurationValues: {replicaCount: 1}}, {name: aws-ebs-csi-driver}"
 	return file + fmt.Sprintf(parts, "m6i.large", addons, webChart(), 2, configMap("settings", "2"), job) +
 		"- {name: controllers, path: " +
-		w.file("controllers.yaml", fixtures.LoadBalancerController+fixtures.Karpenter) + "}\n" +
+		h.writeFile("controllers.yaml", fixtures.LoadBalancerController+fixtures.Karpenter) + "}\n" +
 		"logging: {clusterLogging: [{types: [audit], enabled: true}]}\ntags: {team: shop}\n"
 }

@@ -19,34 +19,34 @@ import (
 
 var regions = []string{homeRegion, "eu-west-1"}
 
-// minuteBudget is a minute's calls, the second's worth that the budget saves up, and one more second's
+// maxCallsPerMinute is a minute's calls, the second's worth that the budget saves up, and one more second's
 // for calls that arrive late.
-const minuteBudget = aws.DefaultRate * (60 + 2)
+const maxCallsPerMinute = aws.DefaultRate * (60 + 2)
 
-// crowd is many light clusters that one worker upgrades at once.
-type crowd struct {
-	*actor
+// scaleGroup is many light clusters that one worker upgrades at once.
+type scaleGroup struct {
+	*tenant
 	members []scenario.Cluster
 
-	record record
-	memory float64
-	cpu    time.Duration
+	journal tenantJournal
+	memory  float64
+	cpu     time.Duration
 }
 
-// scaleOut runs both crowds at the same time. Each has its own worker, and so its own budget.
-func (b *bench) scaleOut(ctx context.Context) ([]row, error) {
+// measureScale runs both crowds at the same time. Each has its own worker, and so its own budget.
+func (b *bench) measureScale(ctx context.Context) ([]row, error) {
 	if err := b.warmUp(ctx); err != nil {
 		return nil, err
 	}
-	many, few := &crowd{}, &crowd{}
-	for c, size := range map[*crowd]int{many: b.clusters, few: b.clusters / 10} {
-		a, err := b.newActor(ctx, fmt.Sprint("crowd-", size))
+	many, few := &scaleGroup{}, &scaleGroup{}
+	for c, size := range map[*scaleGroup]int{many: b.clusters, few: b.clusters / 10} {
+		a, err := b.newTenant(ctx, fmt.Sprint("crowd-", size))
 		if err != nil {
 			return nil, err
 		}
-		defer a.leave(ctx)
-		c.actor = a
-		if err := c.gather(ctx, size); err != nil {
+		defer a.cleanUp(ctx)
+		c.tenant = a
+		if err := c.createClusters(ctx, size); err != nil {
 			return nil, err
 		}
 	}
@@ -64,7 +64,7 @@ func (b *bench) scaleOut(ctx context.Context) ([]row, error) {
 	return []row{
 		{
 			measure: title + "wall time",
-			measured: fmt.Sprintf("%s (%s with %d)", seconds(many.record.span()), seconds(few.record.span()),
+			measured: fmt.Sprintf("%s (%s with %d)", seconds(many.journal.span()), seconds(few.journal.span()),
 				len(few.members)),
 		},
 		{
@@ -77,18 +77,18 @@ func (b *bench) scaleOut(ctx context.Context) ([]row, error) {
 			rates, within,
 		},
 		{
-			title + "AWS calls for each", against, fmt.Sprintf("%.1f against %.1f", many.callsEach(), few.callsEach()),
-			many.callsEach() <= few.callsEach(),
+			title + "AWS calls for each", against, fmt.Sprintf("%.1f against %.1f", many.callsPerCluster(), few.callsPerCluster()),
+			many.callsPerCluster() <= few.callsPerCluster(),
 		},
 		{
 			title + "the worker's CPU time for each", against,
-			fmt.Sprintf("%d ms against %d ms", many.cpuEach().Milliseconds(), few.cpuEach().Milliseconds()),
-			many.cpuEach() <= few.cpuEach(),
+			fmt.Sprintf("%d ms against %d ms", many.cpuPerCluster().Milliseconds(), few.cpuPerCluster().Milliseconds()),
+			many.cpuPerCluster() <= few.cpuPerCluster(),
 		},
 	}, nil
 }
 
-func (c *crowd) gather(ctx context.Context, size int) error {
+func (c *scaleGroup) createClusters(ctx context.Context, size int) error {
 	for i := range size {
 		cluster := c.lightCluster(fmt.Sprint(c.name, "-", i), regions[i%len(regions)])
 		if err := c.addCluster(ctx, cluster); err != nil {
@@ -99,7 +99,7 @@ func (c *crowd) gather(ctx context.Context, size int) error {
 	return c.startWorker(ctx)
 }
 
-func (c *crowd) upgrade(ctx context.Context) (err error) {
+func (c *scaleGroup) upgrade(ctx context.Context) (err error) {
 	began, runs := time.Now(), make([]client.WorkflowRun, len(c.members))
 	for i, cluster := range c.members {
 		if runs[i], err = c.startUpgrade(ctx, cluster); err != nil {
@@ -107,7 +107,7 @@ func (c *crowd) upgrade(ctx context.Context) (err error) {
 		}
 	}
 	for _, run := range runs {
-		if err := awaitDone(ctx, run); err != nil {
+		if err := waitForDone(ctx, run); err != nil {
 			return err
 		}
 	}
@@ -116,32 +116,34 @@ func (c *crowd) upgrade(ctx context.Context) (err error) {
 	}
 	c.worker.Kill()
 	c.cpu = c.worker.State().UserTime() + c.worker.State().SystemTime()
-	if c.record, err = c.read(began); err != nil {
+	if c.journal, err = c.readJournal(began); err != nil {
 		return err
 	}
 	for _, cluster := range c.members {
-		err = errors.Join(err, c.record.require(cluster.Name, lightWork))
+		err = errors.Join(err, c.journal.checkStages(cluster.Name, lightClusterStages))
 	}
 	log.Printf("%d clusters took %s", len(c.members), seconds(time.Since(began)))
 	return err
 }
 
-func (c *crowd) callsEach() float64 { return float64(len(c.record.calls)) / float64(len(c.members)) }
+func (c *scaleGroup) callsPerCluster() float64 {
+	return float64(len(c.journal.calls)) / float64(len(c.members))
+}
 
-func (c *crowd) cpuEach() time.Duration { return c.cpu / time.Duration(len(c.members)) }
+func (c *scaleGroup) cpuPerCluster() time.Duration { return c.cpu / time.Duration(len(c.members)) }
 
-func (c *crowd) rates() (described string, within bool) {
+func (c *scaleGroup) rates() (described string, within bool) {
 	var lines []string
 	within = true
 	for _, region := range regions {
-		calls := slices.DeleteFunc(slices.Clone(c.record.calls), func(call journal.Call) bool {
+		calls := slices.DeleteFunc(slices.Clone(c.journal.calls), func(call journal.Call) bool {
 			return call.Region != region
 		})
-		minute := busiest(calls, time.Minute)
+		minute := maxCallsIn(calls, time.Minute)
 		lines = append(lines, fmt.Sprintf("%s: mean %.1f, busiest minute %.1f, busiest second %d",
-			region, float64(len(calls))/record{calls: calls}.span().Seconds(), float64(minute)/60,
-			busiest(calls, time.Second)))
-		within = within && minute <= minuteBudget
+			region, float64(len(calls))/tenantJournal{calls: calls}.span().Seconds(), float64(minute)/60,
+			maxCallsIn(calls, time.Second)))
+		within = within && minute <= maxCallsPerMinute
 	}
 	return strings.Join(lines, "; "), within
 }

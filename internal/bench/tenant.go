@@ -17,42 +17,42 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// actor is one party on the sandbox. It has its own IAM user, by which the journal tells it apart, task
+// tenant is one party on the sandbox. It has its own IAM user, by which the journal tells it apart, task
 // queue and folder.
-type actor struct {
+type tenant struct {
 	*bench
 	name, home string
 	// bin is the folder of the build that it runs.
-	bin    string
-	user   control.Identity
-	owned  []string
-	worker *proc.Process
+	bin      string
+	user     control.Identity
+	clusters []string
+	worker   *proc.Process
 }
 
-func (b *bench) newActor(ctx context.Context, name string) (a *actor, err error) {
-	a = &actor{bench: b, name: name, home: filepath.Join(b.dir, name), bin: b.program("")}
+func (b *bench) newTenant(ctx context.Context, name string) (a *tenant, err error) {
+	a = &tenant{bench: b, name: name, home: filepath.Join(b.dir, name), bin: b.program("")}
 	if a.user, err = b.control.AddUser(ctx, name); err != nil {
 		return nil, err
 	}
 	return a, os.Mkdir(a.home, 0o700)
 }
 
-// leave frees the machine for the next part.
-func (a *actor) leave(ctx context.Context) {
+// cleanUp frees the machine for the next part.
+func (a *tenant) cleanUp(ctx context.Context) {
 	if a.worker != nil {
 		a.worker.Kill()
 	}
-	for _, cluster := range a.owned {
+	for _, cluster := range a.clusters {
 		_ = a.control.RemoveCluster(ctx, cluster) // It goes with the sandbox in any case.
 	}
 }
 
-func (a *actor) addCluster(ctx context.Context, cluster scenario.Cluster) error {
-	cluster.Creator, a.owned = a.user.ARN, append(a.owned, cluster.Name)
+func (a *tenant) addCluster(ctx context.Context, cluster scenario.Cluster) error {
+	cluster.Creator, a.clusters = a.user.ARN, append(a.clusters, cluster.Name)
 	return a.control.AddCluster(ctx, cluster)
 }
 
-func (a *actor) start(path string, args ...string) (*proc.Process, error) {
+func (a *tenant) start(path string, args ...string) (*proc.Process, error) {
 	return proc.Start(proc.Command{Path: path, Args: args, Dir: a.home, Env: []string{
 		"AWS_ENDPOINT_URL=" + a.env["AWS_ENDPOINT_URL"], "AWS_REGION=" + homeRegion,
 		"AWS_ACCESS_KEY_ID=" + a.user.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + a.user.SecretAccessKey,
@@ -62,7 +62,7 @@ func (a *actor) start(path string, args ...string) (*proc.Process, error) {
 }
 
 // execute runs a program to its end, which must be a success.
-func (a *actor) execute(ctx context.Context, path string, args ...string) error {
+func (a *tenant) execute(ctx context.Context, path string, args ...string) error {
 	process, err := a.start(path, args...)
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func (a *actor) execute(ctx context.Context, path string, args ...string) error 
 }
 
 // startWorker leaves every setting at its default.
-func (a *actor) startWorker(ctx context.Context) error {
+func (a *tenant) startWorker(ctx context.Context) error {
 	ready := func() int {
 		log, _ := os.ReadFile(filepath.Join(a.home, "eksflow-worker.log")) // There is none before the first worker.
 		return bytes.Count(log, []byte(`"Ready"`))
@@ -100,16 +100,16 @@ func (a *actor) startWorker(ctx context.Context) error {
 }
 
 // startUpgrade goes straight to Temporal, where a starter for each cluster would crowd the machine.
-func (a *actor) startUpgrade(ctx context.Context, cluster scenario.Cluster) (client.WorkflowRun, error) {
+func (a *tenant) startUpgrade(ctx context.Context, cluster scenario.Cluster) (client.WorkflowRun, error) {
 	return a.startRun(ctx, a.upgradeInput(cluster, finalVersion))
 }
 
-func (a *actor) startRun(ctx context.Context, input api.UpgradeInput) (client.WorkflowRun, error) {
+func (a *tenant) startRun(ctx context.Context, input api.UpgradeInput) (client.WorkflowRun, error) {
 	return a.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: input.Cluster.Name, TaskQueue: a.name},
 		api.UpgradeClusterType, input)
 }
 
-func (a *actor) upgradeInput(cluster scenario.Cluster, version string) api.UpgradeInput {
+func (a *tenant) upgradeInput(cluster scenario.Cluster, version string) api.UpgradeInput {
 	input := api.UpgradeInput{
 		Cluster: api.ClusterRef{Name: cluster.Name, Region: cluster.Region}, Version: api.MinorOf(version),
 		// A run that is blocked has nobody to wait for.
@@ -119,7 +119,7 @@ func (a *actor) upgradeInput(cluster scenario.Cluster, version string) api.Upgra
 	return input
 }
 
-func awaitDone(ctx context.Context, run client.WorkflowRun) error {
+func waitForDone(ctx context.Context, run client.WorkflowRun) error {
 	var result api.Result
 	if err := run.Get(ctx, &result); err != nil {
 		return fmt.Errorf("%s: %w", run.GetID(), err)
@@ -138,8 +138,8 @@ func (b *bench) lightCluster(name, region string) scenario.Cluster {
 	}
 }
 
-// lightWork is what the journal must show of each light cluster.
-var lightWork = []string{
+// lightClusterStages is what the journal must show of each light cluster.
+var lightClusterStages = []string{
 	"UpdateClusterVersion 1.34", "UpdateAddon kube-proxy v1.34.0-eksbuild.2", "UpdateNodegroupVersion 1.34",
 }
 

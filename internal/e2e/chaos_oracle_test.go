@@ -1,0 +1,228 @@
+package e2e_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+)
+
+// writePoint is a kind of write in one step, with the cluster's name taken out.
+type writePoint struct {
+	Step, Verb string
+	// Kind is an AWS service or, if Kube is set, a type of resource.
+	Kind string
+	Kube bool
+	// Read is the step's last read from AWS before it, and Reads how many like that came earlier.
+	Read  string
+	Reads int
+}
+
+func (p writePoint) String() string { return fmt.Sprintf("%s: %s %s", p.Step, p.Verb, p.Kind) }
+
+// timedAction is something that took effect.
+type timedAction struct {
+	name       string
+	start, end time.Time
+}
+
+// runJournal is what the sandbox saw of one run.
+type runJournal struct {
+	points  []writePoint
+	actions []timedAction
+	// effects are what must not happen twice.
+	effects []string
+}
+
+const anyCluster = "CLUSTER"
+
+var stepPattern = regexp.MustCompile(`\(step: (.*)\)$`)
+
+// idempotentWrites writes set a value, or carry a token that EC2 does honour. The end state shows whether they did harm.
+var idempotentWrites = regexp.MustCompile(`Tag|^UpdateAutoScalingGroup$|Processes$|^CreateLaunchTemplateVersion$`)
+
+func (h *harness) maskClusterName(text string) string {
+	return strings.ReplaceAll(text, h.name, anyCluster)
+}
+
+func (h *harness) stepOf(userAgent string) string {
+	match := stepPattern.FindStringSubmatch(userAgent)
+	require.NotNil(h.t, match, "no step in %q", userAgent)
+	return h.maskClusterName(match[1])
+}
+
+func (h *harness) journalSince(began time.Time) (e runJournal) {
+	note := func(p writePoint) {
+		if !slices.ContainsFunc(e.points, func(known writePoint) bool { return known.String() == p.String() }) {
+			e.points = append(e.points, p)
+		}
+	}
+	reads := map[string][]string{}
+	for _, call := range readJournal[journal.Call](h, journal.CallsFile, h.name) {
+		if call.Time.Before(began) || call.Principal != h.user.ARN || call.Service == "sts" {
+			continue
+		}
+		p := writePoint{Step: h.stepOf(call.UserAgent), Verb: call.Operation, Kind: call.Service}
+		earlier := reads[p.Step]
+		if !call.Write {
+			reads[p.Step] = append(earlier, call.Operation)
+			continue
+		}
+		if len(earlier) > 0 {
+			p.Read = earlier[len(earlier)-1]
+			p.Reads = len(slices.DeleteFunc(slices.Clone(earlier), func(read string) bool {
+				return read != p.Read
+			})) - 1
+		}
+		if call.Status/100 == 2 {
+			note(p)
+			e.actions = append(e.actions, timedAction{call.Operation + " " + call.Resource, call.Time, call.Time})
+			if !idempotentWrites.MatchString(call.Operation) {
+				e.effects = append(e.effects, p.String())
+			}
+		}
+	}
+	for _, request := range readJournal[journal.KubeRequest](h, journal.KubeFile, h.name) {
+		// With no status, its sender died first, and it may have taken effect.
+		if request.Write && (request.Status/100 == 2 || request.Status == 0) && !request.Time.Before(began) {
+			note(writePoint{Step: h.stepOf(request.UserAgent), Verb: request.Method, Kind: request.WritesTo, Kube: true})
+			e.actions = append(e.actions, timedAction{request.Method + " " + request.Path, request.Time, request.Time})
+		}
+	}
+	running := map[string]time.Time{}
+	for _, event := range readJournal[journal.Event](h, journal.EventsFile, h.name) {
+		name := event.Operation + " " + event.Resource
+		switch {
+		case event.Time.Before(began):
+		case event.Phase == journal.Started:
+			running[name] = event.Time
+		default:
+			e.actions = append(e.actions, timedAction{name, cmp.Or(running[name], event.Time), event.Time})
+			e.effects = append(e.effects,
+				strings.Join([]string{event.Operation, event.Version, string(event.Phase)}, " "))
+			delete(running, name)
+		}
+	}
+	require.Empty(h.t, running, "the run ended before these did")
+	slices.Sort(e.effects)
+	return e
+}
+
+func (e runJournal) checkOrder(h *harness, chain []string) {
+	h.t.Helper()
+	var last timedAction
+	for _, pattern := range chain {
+		matcher := regexp.MustCompile(pattern)
+		acts := slices.DeleteFunc(slices.Clone(e.actions), func(a timedAction) bool { return !matcher.MatchString(a.name) })
+		if !assert.NotEmpty(h.t, acts, "nothing like %s happened", pattern) {
+			continue
+		}
+		first := slices.MinFunc(acts, func(a, b timedAction) int { return a.start.Compare(b.start) })
+		assert.True(h.t, first.start.After(last.end), "%s began before %s was over", first.name, last.name)
+		last = slices.MaxFunc(acts, func(a, b timedAction) int { return a.end.Compare(b.end) })
+	}
+}
+
+// volatileValues is what differs between any two clusters: times, IDs, keys and addresses.
+var volatileValues = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b(i|vol|eni|` +
+	`sg|lt|vpc|a)-[0-9a-z]{8,17}\b|127\.0\.0\.1:\d+|LS0t[\w+/=]+|/id/\w+`)
+
+// snapshot describes the cluster, as AWS and Kubernetes have it, in sorted lines.
+func (h *harness) snapshot() (lines []string) {
+	h.t.Helper()
+	note := func(values ...any) {
+		lines = append(lines, volatileValues.ReplaceAllString(h.maskClusterName(string(must(json.Marshal(values))(h))), "*"))
+	}
+	for _, id := range h.taggedResources(h.name) {
+		kind, _, _ := strings.Cut(id, "-")
+		note("in AWS", kind)
+	}
+	if h.clusterExists() {
+		h.snapshotEKS(note)
+		h.snapshotKubernetes(note)
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func (h *harness) snapshotEKS(note func(...any)) {
+	ctx, name := h.ctx, &h.name
+	note(must(h.eks.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: name}))(h).Cluster)
+	for _, id := range must(h.eks.ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: name}))(h).Nodegroups {
+		note(must(h.eks.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: name, NodegroupName: &id}))(
+			h).Nodegroup)
+	}
+	for _, id := range must(h.eks.ListAddons(ctx, &eks.ListAddonsInput{ClusterName: name}))(h).Addons {
+		note(h.addon(id))
+	}
+	for _, id := range must(h.eks.ListFargateProfiles(ctx, &eks.ListFargateProfilesInput{ClusterName: name}))(
+		h).FargateProfileNames {
+		note(must(h.eks.DescribeFargateProfile(ctx,
+			&eks.DescribeFargateProfileInput{ClusterName: name, FargateProfileName: &id}))(h).FargateProfile)
+	}
+	for _, id := range must(h.eks.ListAccessEntries(ctx, &eks.ListAccessEntriesInput{ClusterName: name}))(
+		h).AccessEntries {
+		note(must(h.eks.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: name, PrincipalArn: &id}))(
+			h).AccessEntry,
+			must(h.eks.ListAssociatedAccessPolicies(ctx,
+				&eks.ListAssociatedAccessPoliciesInput{ClusterName: name, PrincipalArn: &id}))(
+				h).AssociatedAccessPolicies)
+	}
+	note(must(h.eks.ListPodIdentityAssociations(ctx, &eks.ListPodIdentityAssociationsInput{ClusterName: name}))(
+		h).Associations)
+	if len(h.nodes(map[string]string{"sandbox.eksflow.io/group": h.name + "-own"})) > 0 {
+		group := h.scalingGroup(h.name + "-own")
+		versions := must(ec2.NewFromConfig(otherUserConfig()).DescribeLaunchTemplateVersions(ctx,
+			&ec2.DescribeLaunchTemplateVersionsInput{LaunchTemplateId: group.LaunchTemplate.LaunchTemplateId}))(h)
+		note("self-managed", group.MinSize, group.DesiredCapacity, group.MaxSize, group.Tags, group.SuspendedProcesses,
+			group.LaunchTemplate.Version, len(versions.LaunchTemplateVersions))
+	}
+}
+
+func (h *harness) snapshotKubernetes(note func(...any)) {
+	client := h.adminClient()
+	ctx := h.ctx
+	all := metav1.ListOptions{}
+	note("server", must(client.Discovery().ServerVersion())(h).GitVersion)
+	for _, node := range h.nodes(nil) {
+		note("node", node.Labels["eks.amazonaws.com/nodegroup"], node.Status.NodeInfo.KubeletVersion,
+			node.Spec.Unschedulable, marksOn(node))
+	}
+	for _, d := range must(client.AppsV1().Deployments("").List(ctx, all))(h).Items {
+		note("deployment", d.Namespace, d.Name, d.Labels, d.Annotations["owner"],
+			d.Spec.Template.Spec.Containers[0].Image, d.Spec.Replicas, d.Status.AvailableReplicas)
+	}
+	for _, service := range must(client.CoreV1().Services("").List(ctx, all))(h).Items {
+		if service.Name != "kubernetes" { // Its port is the API server's, which is any that was free.
+			note("service", service.Namespace, service.Name, service.Spec.Ports)
+		}
+	}
+	for _, config := range must(client.CoreV1().ConfigMaps("").List(ctx, all))(h).Items {
+		if slices.Contains([]string{"aws-auth", "settings", "old"}, config.Name) ||
+			strings.HasPrefix(config.Name, "eksflow") {
+			note("configmap", config.Namespace, config.Name, config.Labels, config.Data)
+		}
+	}
+	// A killed attempt leaves a failed revision, but none may be left pending and none may complete twice.
+	revisions := decodeStdout[[]struct{ Status, Description string }](h.helm("history", "-n", "shop", "web", "-o",
+		"json").wantExit(0))
+	note("release", revisions[len(revisions)-1].Status)
+	for _, revision := range revisions {
+		if strings.HasSuffix(revision.Description, " complete") {
+			note("a revision was completed")
+		} else if strings.HasPrefix(revision.Status, "pending") {
+			note("a revision is pending")
+		}
+	}
+}

@@ -1,0 +1,245 @@
+package e2e_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/eksflow/eksflow/internal/sandbox/control"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+var idCounter atomic.Int32
+
+// harness is one test's share of the sandbox.
+type harness struct {
+	t    *testing.T
+	ctx  context.Context
+	name string
+	// user is who the worker acts as, and the cluster's creator.
+	user control.Identity
+	env  map[string]string
+	dir  string
+	// eks acts as somebody else, whom the test's faults and counts leave out.
+	eks    *eks.Client
+	worker *process
+}
+
+// newHarness has no cluster and no worker yet.
+func newHarness(t *testing.T) *harness {
+	t.Helper()
+	h := &harness{
+		t: t, ctx: t.Context(), name: fmt.Sprintf("shop%d", idCounter.Add(1)), env: maps.Clone(sandbox.env),
+		dir: t.TempDir(),
+	}
+	var err error
+	h.user, err = sandbox.control.AddUser(h.ctx, h.name)
+	require.NoError(t, err)
+	maps.Copy(h.env, map[string]string{
+		"AWS_ACCESS_KEY_ID": h.user.AccessKeyID, "AWS_SECRET_ACCESS_KEY": h.user.SecretAccessKey,
+		"EKSFLOW_TASK_QUEUE": h.name,
+		"HOME":               h.dir,
+		"PATH":               filepath.Dir(programPath("aws")) + string(os.PathListSeparator) + os.Getenv("PATH"),
+	})
+	h.eks = eks.NewFromConfig(otherUserConfig())
+	t.Cleanup(func() { require.NoError(t, sandbox.control.RemoveCluster(context.Background(), h.name)) })
+	return h
+}
+
+func otherUserConfig() aws.Config {
+	return aws.Config{
+		Region: region, BaseEndpoint: new(sandbox.env["AWS_ENDPOINT_URL"]),
+		Credentials: credentials.NewStaticCredentialsProvider(sandbox.env["AWS_ACCESS_KEY_ID"],
+			sandbox.env["AWS_SECRET_ACCESS_KEY"], ""),
+	}
+}
+
+// setupCluster runs the test in parallel, with a cluster and a worker.
+func setupCluster(t *testing.T, cluster scenario.Cluster) *harness {
+	t.Helper()
+	t.Parallel()
+	h := newHarness(t)
+	h.addCluster(cluster)
+	h.startWorker()
+	return h
+}
+
+func (h *harness) addCluster(cluster scenario.Cluster) {
+	h.t.Helper()
+	cluster.Name, cluster.Creator = h.name, h.user.ARN
+	require.NoError(h.t, sandbox.control.AddCluster(h.ctx, cluster))
+}
+
+// smallCluster is the least that has every stage of an upgrade.
+func smallCluster(version string) scenario.Cluster {
+	return scenario.Cluster{
+		Version:    version,
+		NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}},
+		Addons:     []scenario.Addon{{Name: "kube-proxy"}},
+	}
+}
+
+// withEnv is the same world under other environment variables. An empty value unsets one.
+func (h *harness) withEnv(env map[string]string) *harness {
+	other := *h
+	other.env = maps.Clone(h.env)
+	maps.Copy(other.env, env)
+	return &other
+}
+
+// forSubtest is the same world for a subtest.
+func (h *harness) forSubtest(t *testing.T) *harness {
+	other := h.withEnv(nil)
+	other.t = t
+	return other
+}
+
+func (h *harness) start(name string, args ...string) *process {
+	h.t.Helper()
+	var env []string
+	for key, value := range h.env {
+		if value != "" {
+			env = append(env, key+"="+value)
+		}
+	}
+	p, err := startProcess(env, programPath(name), args...)
+	require.NoError(h.t, err)
+	p.t = h.t
+	h.t.Cleanup(func() { p.stop(syscall.SIGKILL) })
+	return p
+}
+
+func (h *harness) startWorker(args ...string) *process {
+	h.t.Helper()
+	worker := h.start("eksflow-worker", append([]string{"--aws-rate", "100"}, args...)...).wantOutput(`"Ready"`)
+	h.t.Cleanup(func() {
+		if output := worker.output(); h.t.Failed() {
+			h.t.Logf("the worker's log ends:\n%s", output[max(len(output)-3000, 0):])
+		}
+	})
+	h.worker = worker
+	return worker
+}
+
+// eksflow has no AWS credentials, since the starter needs none.
+func (h *harness) eksflow(args ...string) *process {
+	h.t.Helper()
+	// A gate would otherwise take half a minute.
+	if len(args) > 1 && slices.Contains([]string{"upgrade", "rollback", "apply"}, args[0]) &&
+		!slices.Contains(args, "--steady") {
+		args = slices.Insert(slices.Clone(args), 1, "--steady", "0s")
+	}
+	return h.withEnv(map[string]string{"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}).start("eksflow", args...)
+}
+
+func (h *harness) upgrade(version string, args ...string) *process {
+	h.t.Helper()
+	return h.eksflow(append([]string{"upgrade", h.name, "--to", version}, args...)...)
+}
+
+// temporal starts a workflow as a user of the temporal CLI would. verb is start or execute.
+func (h *harness) temporal(verb, workflowType, id, input string) *process {
+	h.t.Helper()
+	return h.start("temporal", "workflow", verb, "--type", workflowType, "--task-queue", h.env["EKSFLOW_TASK_QUEUE"],
+		"--workflow-id", id, "--input", input, "-o", "json")
+}
+
+// clusterJSON is the cluster field of a request.
+func (h *harness) clusterJSON() string {
+	return fmt.Sprintf(`"cluster":{"name":%q,"region":%q}`, h.name, region)
+}
+
+// queryStatus asks the workflow itself, with none of the starter's additions.
+func (h *harness) queryStatus(workflowID string) (status api.Status) {
+	h.t.Helper()
+	answer, err := sandbox.temporal.QueryWorkflow(h.ctx, workflowID, "", api.StatusQuery)
+	require.NoError(h.t, err)
+	require.NoError(h.t, answer.Get(&status))
+	return status
+}
+
+// adminClient is the sandbox's back door, which no fault or journal sees.
+func (h *harness) adminClient() kubernetes.Interface {
+	h.t.Helper()
+	kubeconfig, err := sandbox.control.Kubeconfig(h.ctx, h.name)
+	require.NoError(h.t, err)
+	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
+	require.NoError(h.t, err)
+	config.QPS = -1
+	return kubernetes.NewForConfigOrDie(config)
+}
+
+// kubectl also goes through the back door.
+func (h *harness) kubectl(args ...string) string {
+	h.t.Helper()
+	return h.start("kubectl", append([]string{"--kubeconfig", h.adminKubeconfig()}, args...)...).wantExit(0).stdout.String()
+}
+
+func (h *harness) adminKubeconfig() string {
+	h.t.Helper()
+	kubeconfig, err := sandbox.control.Kubeconfig(h.ctx, h.name)
+	require.NoError(h.t, err)
+	// A new file each time, since a program that was just started may be reading the last.
+	return h.writeFile(fmt.Sprint("backdoor-", idCounter.Add(1)), string(kubeconfig))
+}
+
+// writeFile writes into the test's folder, and returns the path.
+func (h *harness) writeFile(name, content string) string {
+	h.t.Helper()
+	path := filepath.Join(h.dir, name)
+	require.NoError(h.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(h.t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+type injectedFault struct {
+	h  *harness
+	id string
+}
+
+// addFault hits this world's worker unless it names a cluster.
+func (h *harness) addFault(f scenario.Fault) injectedFault {
+	h.t.Helper()
+	if f.Cluster == "" {
+		f.Principal = h.user.ARN
+	}
+	id, err := sandbox.control.AddFault(h.ctx, f)
+	require.NoError(h.t, err)
+	return injectedFault{h, id}
+}
+
+// holdOperation keeps the background work of an AWS operation from going on.
+func (h *harness) holdOperation(operation string) injectedFault {
+	return h.addFault(scenario.Fault{Kind: scenario.HoldOperation, Cluster: h.name, Operation: operation})
+}
+
+func (f injectedFault) hits() int {
+	f.h.t.Helper()
+	hits, err := sandbox.control.FaultHits(f.h.ctx, f.id)
+	require.NoError(f.h.t, err)
+	return hits
+}
+
+func (f injectedFault) waitForHits(n int) {
+	f.h.t.Helper()
+	eventually(f.h.t, "a fault to be hit", func() bool { return f.hits() >= n })
+}
+
+func (f injectedFault) remove() {
+	f.h.t.Helper()
+	require.NoError(f.h.t, sandbox.control.RemoveFault(f.h.ctx, f.id))
+}

@@ -1,0 +1,152 @@
+package e2e_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// readJournal decodes only the lines that have a string ending in name, since tests poll a journal that all of them share.
+func readJournal[T any](h *harness, file, name string) []T {
+	h.t.Helper()
+	return must(journal.Read[T](filepath.Join(sandbox.dir, file), name+`"`))(h)
+}
+
+func (h *harness) awsCallsBy(principal string) []journal.Call {
+	return slices.DeleteFunc(readJournal[journal.Call](h, journal.CallsFile, principal), func(c journal.Call) bool {
+		return c.Principal != principal
+	})
+}
+
+// awsCalls are the worker's calls to AWS: those of the named operations, or all.
+func (h *harness) awsCalls(operations ...string) []journal.Call {
+	return slices.DeleteFunc(h.awsCallsBy(h.user.ARN), func(c journal.Call) bool {
+		return len(operations) > 0 && !slices.Contains(operations, c.Operation)
+	})
+}
+
+// awsWrites names every write to AWS that the worker sent, accepted or not.
+func (h *harness) awsWrites() []string {
+	var writes []string
+	for _, call := range h.awsCalls() {
+		if call.Write {
+			writes = append(writes, strings.TrimSpace(call.Operation+" "+call.Resource))
+		}
+	}
+	return writes
+}
+
+func (h *harness) kubeRequests() []journal.KubeRequest {
+	return slices.DeleteFunc(readJournal[journal.KubeRequest](h, journal.KubeFile, h.name),
+		func(r journal.KubeRequest) bool { return r.Cluster != h.name })
+}
+
+func (h *harness) events() []journal.Event {
+	return slices.DeleteFunc(readJournal[journal.Event](h, journal.EventsFile, h.name), func(e journal.Event) bool {
+		return e.Cluster != h.name
+	})
+}
+
+// startedUpdates lists the updates that EKS began, in order. An add-on's version is left out.
+func (h *harness) startedUpdates() []string {
+	var updates []string
+	for _, e := range h.events() {
+		switch {
+		case e.Phase != journal.Started:
+		case e.Operation == "UpdateClusterVersion":
+			updates = append(updates, "control plane "+e.Version)
+		case e.Operation == "UpdateNodegroupVersion":
+			updates = append(updates, strings.TrimSpace(e.Resource+" "+e.Version))
+		case e.Operation == "UpdateAddon":
+			updates = append(updates, e.Resource)
+		}
+	}
+	return updates
+}
+
+// maxConcurrentOperations is the largest number of operations that ran together.
+func (h *harness) maxConcurrentOperations() int {
+	running, most := 0, 0
+	for _, e := range h.events() {
+		if e.Phase == journal.Started {
+			running++
+		} else {
+			running--
+		}
+		most = max(most, running)
+	}
+	return most
+}
+
+func (h *harness) waitForEvent(operation string, phase journal.Phase) (found journal.Event) {
+	h.t.Helper()
+	eventually(h.t, fmt.Sprintf("%s to be %s", operation, phase), func() bool {
+		events := h.events()
+		i := slices.IndexFunc(events, func(e journal.Event) bool {
+			return e.Operation == operation && e.Phase == phase
+		})
+		if i >= 0 {
+			found = events[i]
+		}
+		return i >= 0
+	})
+	return found
+}
+
+// waitForPolls returns when the worker has asked about updates that many more times.
+func (h *harness) waitForPolls(n int) {
+	h.t.Helper()
+	before := len(h.awsCalls("DescribeUpdate"))
+	eventually(h.t, "the worker to poll", func() bool { return len(h.awsCalls("DescribeUpdate")) >= before+n })
+}
+
+// waitForStep returns a running step of the status query once it passes the test.
+func (h *harness) waitForStep(workflowID string, test func(*api.Step) bool) (found *api.Step) {
+	h.t.Helper()
+	eventually(h.t, "the status to show a step", func() bool {
+		status := h.queryStatus(workflowID)
+		require.NotEqual(h.t, api.Finished, status.Phase, status.Message)
+		for _, step := range status.Steps {
+			if step.State == api.StepRunning && test(step) {
+				found = step
+			}
+		}
+		return found != nil
+	})
+	return found
+}
+
+// requireVersion asks the real API server for its version and its kubelets'.
+func (h *harness) requireVersion(version string) {
+	h.t.Helper()
+	client := h.adminClient()
+	server, err := client.Discovery().ServerVersion()
+	require.NoError(h.t, err)
+	require.Contains(h.t, server.GitVersion, "v"+version+".")
+	nodes, err := client.CoreV1().Nodes().List(h.ctx, metav1.ListOptions{})
+	require.NoError(h.t, err)
+	require.NotEmpty(h.t, nodes.Items)
+	for _, node := range nodes.Items {
+		require.Contains(h.t, node.Status.NodeInfo.KubeletVersion, "v"+version+".", node.Name)
+	}
+}
+
+func (h *harness) addon(name string) *types.Addon {
+	h.t.Helper()
+	out, err := h.eks.DescribeAddon(h.ctx, &eks.DescribeAddonInput{ClusterName: &h.name, AddonName: &name})
+	require.NoError(h.t, err)
+	return out.Addon
+}
+
+func duration(d time.Duration) *scenario.Duration { return &scenario.Duration{Duration: d} }

@@ -1,0 +1,232 @@
+package e2e_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"github.com/stretchr/testify/require"
+
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+)
+
+func (h *harness) teardown(args ...string) *process {
+	h.t.Helper()
+	return h.eksflow(
+		append([]string{"teardown", h.name, "--confirm", h.name, "--account", account, "--yes"}, args...)...)
+}
+
+func loadBalancerService(name, annotations string) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: default, annotations: {%s}}, `+
+		`spec: {type: LoadBalancer, ports: [{port: 80}]}}`, name, annotations)
+}
+
+func claim(name, class string) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, namespace: default},`+
+		` spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, name,
+		class)
+}
+
+func deploymentMounting(name, claim string) string {
+	return strings.Replace(deployment(name, name, 1), "spec: {containers:",
+		"spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: "+claim+"}}], containers:", 1)
+}
+
+const (
+	ingress = `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: site, namespace: default}, spec: ` +
+		`{defaultBackend: {service: {name: web, port: {number: 80}}}}}`
+	gateway = `{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: edge, namespace: default},` +
+		` spec: {}}`
+	nodePool = `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: spot}, spec: {}}`
+)
+
+// clusterWithAWSResources has one of everything that leaks. awaitMade(1, 1, 1) waits for them.
+func clusterWithAWSResources() scenario.Cluster {
+	cluster := basicCluster()
+	cluster.Addons = []scenario.Addon{{Name: "aws-ebs-csi-driver"}}
+	cluster.Manifests = fixtures.LoadBalancerController + fixtures.Karpenter + fixtures.StorageClasses +
+		yamlStream(loadBalancerService("web", ""), claim("data", "gp3"), nodePool)
+	return cluster
+}
+
+// successfulEvents lists what controllers did, by the operation's name.
+func (h *harness) successfulEvents(operation string) []journal.Event {
+	return slices.DeleteFunc(h.events(), func(e journal.Event) bool {
+		return e.Operation != operation || e.Phase != journal.Successful
+	})
+}
+
+func (h *harness) waitForAWSResources(balancers, volumes, instances int) {
+	h.t.Helper()
+	eventually(h.t, "the controllers to do their work", func() bool {
+		return len(h.successfulEvents("CreateLoadBalancer")) >= balancers && len(h.successfulEvents("CreateVolume")) >= volumes &&
+			len(h.successfulEvents("RunInstances")) >= instances
+	})
+	eventually(h.t, "the claims to be bound", func() bool {
+		return strings.Count(h.kubectl("get", "pvc", "-A"), "Bound") >= volumes
+	})
+}
+
+// requireOperationOrder takes operations of AWS or of controllers. All of each must be over before the next begins.
+func (h *harness) requireOperationOrder(operations ...string) {
+	h.t.Helper()
+	var previous time.Time
+	for i, operation := range operations {
+		var times []time.Time
+		for _, call := range h.awsCalls(operation) {
+			times = append(times, call.Time)
+		}
+		for _, event := range h.successfulEvents(operation) {
+			times = append(times, event.Time)
+		}
+		require.NotEmpty(h.t, times, operation)
+		require.True(h.t, slices.MinFunc(times, time.Time.Compare).After(previous),
+			"%s began before %v were over", operation, operations[:i])
+		previous = slices.MaxFunc(times, time.Time.Compare)
+	}
+}
+
+// taggedResources lists what in AWS has a tag that names a cluster, sorted, by the kind in its ID.
+func (h *harness) taggedResources(cluster string) (ids []string) {
+	h.t.Helper()
+	note := func(id string, tags any) {
+		for _, tag := range spec.Reshape[[]struct{ Key, Value string }](tags) {
+			if tag.Value == cluster || tag.Key == "kubernetes.io/cluster/"+cluster {
+				ids = append(ids, id)
+			}
+		}
+	}
+	compute := ec2.NewFromConfig(otherUserConfig())
+	modern := elbv2.NewFromConfig(otherUserConfig())
+	classic := elb.NewFromConfig(otherUserConfig())
+	alive := []ec2types.Filter{
+		{
+			Name:   new("instance-state-name"),
+			Values: []string{"pending", "running", "shutting-down", "stopping", "stopped"},
+		},
+	}
+	for pages := ec2.NewDescribeInstancesPaginator(compute,
+		&ec2.DescribeInstancesInput{Filters: alive}); pages.HasMorePages(); {
+		for _, reservation := range must(pages.NextPage(h.ctx))(h).Reservations {
+			for _, instance := range reservation.Instances {
+				note(*instance.InstanceId, instance.Tags)
+			}
+		}
+	}
+	for _, volume := range must(compute.DescribeVolumes(h.ctx, nil))(h).Volumes {
+		note(*volume.VolumeId, volume.Tags)
+	}
+	for _, eni := range must(compute.DescribeNetworkInterfaces(h.ctx, nil))(h).NetworkInterfaces {
+		note(*eni.NetworkInterfaceId, eni.TagSet)
+	}
+	for _, group := range must(compute.DescribeSecurityGroups(h.ctx, nil))(h).SecurityGroups {
+		note(*group.GroupId, group.Tags)
+	}
+	var arns []string
+	for _, balancer := range must(modern.DescribeLoadBalancers(h.ctx, nil))(h).LoadBalancers {
+		arns = append(arns, *balancer.LoadBalancerArn)
+	}
+	for _, group := range must(modern.DescribeTargetGroups(h.ctx, nil))(h).TargetGroups {
+		arns = append(arns, *group.TargetGroupArn)
+	}
+	// Other tests delete theirs meanwhile, and only those reads fail.
+	for _, arn := range arns {
+		if out, err := modern.DescribeTags(h.ctx, &elbv2.DescribeTagsInput{ResourceArns: []string{arn}}); err == nil &&
+			len(out.TagDescriptions) > 0 {
+			note(arn, out.TagDescriptions[0].Tags)
+		}
+	}
+	for _, balancer := range must(classic.DescribeLoadBalancers(h.ctx, nil))(h).LoadBalancerDescriptions {
+		if out, err := classic.DescribeTags(h.ctx,
+			&elb.DescribeTagsInput{LoadBalancerNames: []string{*balancer.LoadBalancerName}}); err == nil {
+			note(*balancer.LoadBalancerName, out.TagDescriptions[0].Tags)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ids)))
+}
+
+func must[T any](value T, err error) func(*harness) T {
+	return func(h *harness) T {
+		h.t.Helper()
+		require.NoError(h.t, err)
+		return value
+	}
+}
+
+func (h *harness) clusterExists() bool {
+	_, err := h.eks.DescribeCluster(h.ctx, &eks.DescribeClusterInput{Name: &h.name})
+	if err != nil {
+		require.ErrorContains(h.t, err, "ResourceNotFound")
+	}
+	return err == nil
+}
+
+// createEC2Resource makes something in EC2 as another tool would. tags are pairs of key and value.
+func (h *harness) createEC2Resource(kind ec2types.ResourceType, tags ...string) (id string) {
+	h.t.Helper()
+	compute := ec2.NewFromConfig(otherUserConfig())
+	switch kind {
+	case ec2types.ResourceTypeInstance:
+		id = *must(compute.RunInstances(h.ctx,
+			&ec2.RunInstancesInput{
+				ImageId: new("ami-0123456789abcdef0"), MinCount: new(int32(1)), MaxCount: new(int32(1)),
+			}))(h).Instances[0].InstanceId
+	case ec2types.ResourceTypeVolume:
+		id = *must(compute.CreateVolume(h.ctx,
+			&ec2.CreateVolumeInput{AvailabilityZone: new(region + "a"), Size: new(int32(1))}))(h).VolumeId
+	case ec2types.ResourceTypeSecurityGroup:
+		id = *must(compute.CreateSecurityGroup(h.ctx,
+			&ec2.CreateSecurityGroupInput{
+				GroupName: new(fmt.Sprint("group-", idCounter.Add(1))), Description: new("test"),
+			}))(h).GroupId
+	default:
+		subnet := must(compute.DescribeSubnets(h.ctx, nil))(h).Subnets[0].SubnetId
+		id = *must(compute.CreateNetworkInterface(h.ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: subnet}))(
+			h).NetworkInterface.NetworkInterfaceId
+	}
+	h.tag(id, tags...)
+	return id
+}
+
+func (h *harness) tag(id string, tags ...string) {
+	for i := 0; i < len(tags); i += 2 {
+		in := &ec2.CreateTagsInput{Resources: []string{id}, Tags: []ec2types.Tag{{Key: &tags[i], Value: &tags[i+1]}}}
+		must(ec2.NewFromConfig(otherUserConfig()).CreateTags(h.ctx, in))(h)
+	}
+}
+
+// createTargetGroup is plant for a target group.
+func (h *harness) createTargetGroup(tags ...string) (arn string) {
+	in := &elbv2.CreateTargetGroupInput{
+		Name: new(fmt.Sprint("group-", idCounter.Add(1))), Protocol: "HTTP", Port: new(int32(80)), TargetType: "ip",
+		VpcId: must(ec2.NewFromConfig(otherUserConfig()).DescribeVpcs(h.ctx, nil))(h).Vpcs[0].VpcId,
+	}
+	for i := 0; i < len(tags); i += 2 {
+		in.Tags = append(in.Tags, elbv2types.Tag{Key: &tags[i], Value: &tags[i+1]})
+	}
+	return *must(elbv2.NewFromConfig(otherUserConfig()).CreateTargetGroup(h.ctx, in))(h).TargetGroups[0].TargetGroupArn
+}
+
+func (h *harness) volumeOf(claim string) string {
+	return h.getField("default", "pv/"+h.getField("default", "pvc/"+claim, "{.spec.volumeName}"), "{.spec.csi.volumeHandle}")
+}
+
+// survivorIDs are those in EC2 and Elastic Load Balancing.
+func survivorIDs(r runJSON) (ids []string) {
+	for _, survivor := range r.Survivors {
+		if !slices.Contains([]string{"IAM role", "OIDC provider", "log group"}, string(survivor.Kind)) {
+			ids = append(ids, survivor.ID)
+		}
+	}
+	return ids
+}
