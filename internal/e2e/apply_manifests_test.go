@@ -207,6 +207,6 @@ func TestTwoHundredItemsAtTheInlineLimit(t *testing.T) {
 	}
 	h.apply(file(7_100)).wantExit(2).wantOutput("the limit is 1900 kB")
 	// Each pass over the items gets its own patience.
-	h.apply(file(6_700)).wantOutput("Lock the cluster", "to see that nothing is left").wantExit(0)
+	h.apply(file(6_700)).wantOutput("Lock the cluster", "to verify that no changes remain").wantExit(0)
 	require.Equal(t, 200, strings.Count(h.kubectl("get", "configmaps", "-o", "name"), "item-"))
 }

@@ -79,7 +79,7 @@ func TestRunHoldsTheClusterLockUntilItCloses(t *testing.T) {
 	require.Len(t, h.awsWrites(), 1)
 
 	h.start("temporal", "workflow", "terminate", "--workflow-id", holder).wantExit(0)
-	queued.wantOutput("Wait for what EKS was already doing")
+	queued.wantOutput("Wait for EKS operations already in progress")
 	hold.remove()
 
 	queued.wantExit(0)
@@ -121,7 +121,7 @@ func TestCancelReportsOperationsStillRunning(t *testing.T) {
 	update := h.waitForEvent("UpdateNodegroupVersion", journal.Started).UpdateID
 
 	first.signal(syscall.SIGINT)
-	first.wantExit(130).wantOutput("The run goes on", "eksflow watch --workflow-id")
+	first.wantExit(130).wantOutput("The run continues", "eksflow watch --workflow-id")
 	again := h.upgrade("1.34", "--yes").wantOutput("attached", update)
 
 	cancelled := h.eksflow("cancel", h.name, "-o", "json").wantExit(0).decodeRun()

@@ -72,7 +72,7 @@ func (r *chaosHarness) freezeWorkers(holding injectedFault) bool {
 	successor := r.addWorker()
 	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline) &&
 		!r.run.hasExited(); time.Sleep(20 * time.Millisecond) {
-		if strings.Contains(successor.output(), "Taking up a step again") {
+		if strings.Contains(successor.output(), "Retrying a step") {
 			return true
 		}
 	}

@@ -31,7 +31,7 @@ func TestAnotherKeyOfTheSameNameIsAnErrorAboutKeys(t *testing.T) {
 	refused := wrong.upgrade("1.34", "--yes", "--detach")
 	requireKeysNamed(refused, wrong.eksflow("status", right.name),
 		wrong.eksflow("watch", "--workflow-id", open.WorkflowID))
-	refused.wantOutput("The run was withdrawn")
+	refused.wantOutput("The run was terminated")
 	wrong.eksflow("list", right.name).wantExit(0).wantOutput("Some runs cannot be read")
 
 	worker.stop(syscall.SIGTERM)

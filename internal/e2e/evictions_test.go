@@ -118,7 +118,9 @@ func TestFargatePodsMoveOneAtATimeAndStopAtTheFirstThatBreaks(t *testing.T) {
 		h.getField("default", "pods", `{.items[*].metadata.labels.eks\.amazonaws\.com/fargate-profile}`), " ", ""))
 
 	// With no other profile to go to, the pods would all end at once.
-	h.requireNoWrites(func() { h.apply("", "--prune").wantExit(3).wantOutput("(fargate-profile)", "against budget app") })
+	h.requireNoWrites(func() {
+		h.apply("", "--prune").wantExit(3).wantOutput("(fargate-profile)", "which violates budget app")
+	})
 
 	// An operator's pod is listed and left, and the budget would allow the loss of a second pod.
 	h.kubectl("create", "configmap", "flow")

@@ -53,7 +53,7 @@ func TestFailedGateBlocksTheNextStage(t *testing.T) {
 
 	h.upgrade("1.34", "--yes", "--check-url", url, "--check-job", h.writeFile("good.yaml", checkJob("smoke")), "--soak",
 		"3s", "--timeout", "health=12s").
-		wantExit(4).wantOutput("Check health after the control plane's move to 1.33", "url-1 to answer 2xx, not 503")
+		wantExit(4).wantOutput("Check health after the control plane's update to 1.33", "url-1 to answer 2xx, not 503")
 	require.Equal(t, []string{"control plane 1.33"}, h.startedUpdates())
 
 	mended.Store(true)

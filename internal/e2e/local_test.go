@@ -110,7 +110,7 @@ func TestLocalRunSurvivesCtrlCAndKillsAndThenLeavesNothingRunning(t *testing.T) 
 	l.run(upgrade...).wantExit(1).wantOutput("the temporal CLI is not on PATH")
 	require.Empty(t, l.pids())
 	l.install("temporal")
-	l.run(upgrade...).wantExit(1).wantOutput("eksflow-worker is neither beside")
+	l.run(upgrade...).wantExit(1).wantOutput("eksflow-worker is neither next to")
 	l.install("eksflow-worker")
 
 	// Two terminals at once get one server, one worker and one run.
@@ -177,10 +177,10 @@ func TestLocalIsSuggestedAndConflictsWithServerFlags(t *testing.T) {
 	require.NoError(t, closed.Close())
 
 	l.run("list", "--temporal-address", closed.Addr().String()).wantExit(1).wantOutput("Set TEMPORAL_ADDRESS", "Or add --local")
-	l.run("list", "--local", "--temporal-address", closed.Addr().String()).wantExit(2).wantOutput("does not go with --local")
+	l.run("list", "--local", "--temporal-address", closed.Addr().String()).wantExit(2).wantOutput("cannot be used with --local")
 	localInstall{
 		l.withEnv(map[string]string{"EKSFLOW_LOCAL": "1"}),
-	}.run("list", "--task-queue", "other").wantExit(2).wantOutput("does not go with --local")
+	}.run("list", "--task-queue", "other").wantExit(2).wantOutput("cannot be used with --local")
 	localInstall{l.withEnv(map[string]string{"EKSFLOW_LOCAL": "maybe"})}.run("list").wantExit(2).wantOutput("give 1 or 0")
 	fleet := l.writeFile("fleet.yaml", `{apiVersion: eksflow/v1, kind: Fleet, name: all, version: "1.34", stages: [{name: `+
 		`prod, clusters: [{name: shop, region: us-west-2, taskQueue: vpc}]}]}`)

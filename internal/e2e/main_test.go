@@ -26,6 +26,8 @@ import (
 const (
 	region  = "us-west-2"
 	account = "123456789012"
+	// clusterLockType is the workflow type of a cluster's lock, which is not public.
+	clusterLockType = "ClusterLock"
 )
 
 // sandbox is shared. Each test has its own cluster, identity, task queue and worker in it.

@@ -126,7 +126,7 @@ func TestSelfManagedRollResumesAtAnyNode(t *testing.T) {
 	absent.remove()
 	waiver := h.eksflow("resume", h.name, "-o", "json").wantExit(4).decodeRun().Blocked.Findings[0].Waiver
 	h.eksflow("resume", h.name, "--waive", waiver).wantExit(4).
-		wantOutput("to be drained of pod default/app-", "disruption budget app")
+		wantOutput("waiting for pod default/app-", "disruption budget app")
 	require.Equal(t, 1, cordoned())
 	h.eksflow("cancel", h.name).wantExit(0).wantOutput("one node more than its size")
 	require.Zero(t, cordoned())
@@ -206,7 +206,7 @@ func TestFewestRollsOnlyWhenSkewRequires(t *testing.T) {
 			})
 			dry := h.upgrade("1.34", "--node-rolls", "fewest", "--dry-run", "-o", "json").wantExit(0).decodeRun()
 			h.upgrade("1.34", "--node-rolls", "fewest", "--plan-hash", dry.PlanHash).wantExit(0).
-				wantOutput("1 with fewest", "gives up the way back to "+test.from)
+				wantOutput("1 with fewest", "rules out a rollback to "+test.from)
 			require.Equal(t, test.updates, without(h.startedUpdates(), "kube-proxy"))
 			h.requireVersion("1.34")
 		})

@@ -32,7 +32,7 @@ var policyOfType = map[string]string{
 	api.UpgradeClusterType: "upgrade", api.RollbackClusterType: "upgrade",
 	api.UpgradeFleetType: "upgrade", api.CheckClusterType: "upgrade",
 	api.ApplyClusterType: "apply", api.ImportClusterType: "plan",
-	api.TeardownClusterType: "teardown", "ClusterLock": "", "Other": "",
+	api.TeardownClusterType: "teardown", clusterLockType: "", "Other": "",
 }
 
 // attachedPolicies is the table in docs/permissions.md.

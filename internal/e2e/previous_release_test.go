@@ -153,7 +153,7 @@ func TestPreviousReleasesFleetIsFinished(t *testing.T) {
 	worker.stop(syscall.SIGKILL)
 	busy.remove()
 	sent := h.awsWrites()
-	h.startWorker().wantOutput("another release of eksflow began this run")
+	h.startWorker().wantOutput("another release of eksflow started this run")
 
 	requireNeedsRestart(t, h.eksflow, name)
 	h.eksflow("status", h.name).wantExit(0).wantOutput("eksflow restart --workflow-id " + planned.WorkflowID + "\n")

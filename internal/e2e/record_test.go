@@ -121,7 +121,7 @@ func TestRecordUpgradeAndRollback(t *testing.T) {
 
 	id := r.saveAwaitingApproval("upgrade", r.name, "--to", "1.34", "--soak", "8s")
 	run, hold := r.approveAndHold(id, "UpdateAddon")
-	r.saveHistory("held", r.lastChild(id, "ClusterLock"))
+	r.saveHistory("held", r.lastChild(id, clusterLockType))
 	r.saveFinishedRun("locked-out", 5, r.upgrade("1.34", "--yes", "--lock-timeout", "1s", "-o", "json"))
 	r.eksflow("pause", "--workflow-id", id).wantExit(0)
 	hold.remove()
@@ -137,7 +137,7 @@ func TestRecordUpgradeAndRollback(t *testing.T) {
 		r.eksflow("report", "--workflow-id", id, "-o", "json").wantExit(0).stdout.String())
 
 	rollback := r.saveAwaitingApproval("rollback", r.name)
-	r.saveHistory("released", r.lastChild(id, "ClusterLock"))
+	r.saveHistory("released", r.lastChild(id, clusterLockType))
 	run, hold = r.approveAndHold(rollback, "UpdateNodegroupVersion")
 	hold.remove()
 	run.wantExit(0)

@@ -22,7 +22,6 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 	"github.com/eksflow/eksflow/internal/temporal/codec"
 	"github.com/eksflow/eksflow/workflows/api"
-	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
 // requireNeedsRestart tries every command that reads or steers a run of another release.
@@ -81,7 +80,9 @@ func (h *harness) dialTemporal(namespace string) client.Client {
 func (h *harness) startFormatOneRun(server client.Client, taskQueue, id, request string) {
 	h.t.Helper()
 	earlier := worker.New(server, taskQueue, worker.Options{LocalActivityWorkerOnly: true})
-	earlier.RegisterWorkflow(run.ClusterLock)
+	earlier.RegisterWorkflowWithOptions(func(ctx workflow.Context) error {
+		return workflow.Await(ctx, func() bool { return false })
+	}, workflow.RegisterOptions{Name: clusterLockType})
 	earlier.RegisterWorkflowWithOptions(func(ctx workflow.Context, in api.UpgradeInput) error {
 		memo := map[string]any{
 			"name": in.Cluster.Name, "region": region, "account": account, "dryRun": false, "state": "running",
@@ -90,7 +91,7 @@ func (h *harness) startFormatOneRun(server client.Client, taskQueue, id, request
 			return err
 		}
 		lock := workflow.WithWorkflowID(ctx, "eksflow/"+account+"/"+region+"/"+in.Cluster.Name)
-		if err := workflow.ExecuteChildWorkflow(lock, run.ClusterLock).GetChildWorkflowExecution().
+		if err := workflow.ExecuteChildWorkflow(lock, clusterLockType).GetChildWorkflowExecution().
 			Get(ctx, nil); err != nil {
 			return err
 		}

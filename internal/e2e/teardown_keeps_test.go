@@ -281,7 +281,7 @@ func (p *productionCluster) testDryRun() (hash string) {
 		"+ DBInstance default/"+p.name+": kept", "+ KafkaTopic default/events: kept",
 		"+ CompositeResourceDefinition xdatabases: kept",
 		"+ Namespace team: kept", "+ PersistentVolumeClaim default/data: kept",
-		"+ ConfigMap default/owner: kept, since its delete would take along Bucket default/"+p.name+"-owned",
+		"+ ConfigMap default/owner: kept, since its delete would also delete Bucket default/"+p.name+"-owned",
 		"- delete ConfigMap default/settings", "- delete Service default/web",
 		"- delete TargetGroupBinding default/web",
 		"- delete PersistentVolume scratch, with the cluster's nodes", "- DNS record www."+p.zone,

@@ -52,8 +52,8 @@ func TestEachQuestionAtATerminalGetsItsOwnAnswer(t *testing.T) {
 		`{apiVersion: eksflow/v1, kind: Fleet, name: %s, version: "1.34", upgrade: {steady: 0s}, stages: [{name: `+
 			`prod, approval: true, clusters: [{%s}]}]}`,
 		name, h.fleetMember()))
-	const first, second, again = "Go on with fleet NAME? [y/N]",
-		"Stage prod: get approval. Go on with fleet NAME? [y/n]", "Type y to go on"
+	const first, second, again = "Continue with fleet NAME? [y/N]",
+		"Stage prod: get approval. Continue with fleet NAME? [y/n]", "Type y to continue"
 	asks := func(screen terminal, question string) { screen.wantOutput(strings.ReplaceAll(question, "NAME", name)) }
 
 	// Before anything is approved, Enter is a no.
