@@ -37,21 +37,10 @@ func unusedPort(t *testing.T) string {
 // shell runs commands in the test's folder, with our builds and the pinned tools first on PATH.
 func (h *harness) shell(commands string) *process {
 	h.t.Helper()
-	p := &process{t: h.t, cmd: exec.Command("sh", "-ec", commands), done: make(chan struct{})}
-	for key, value := range h.withEnv(map[string]string{
-		"PATH": filepath.Dir(programPath("eksflow")) + ":" + h.env["PATH"],
-	}).env {
-		if value != "" {
-			p.cmd.Env = append(p.cmd.Env, key+"="+value)
-		}
-	}
-	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = h.dir, &p.stdout, &p.stderr,
-		&syscall.SysProcAttr{Setpgid: true}
-	require.NoError(h.t, p.cmd.Start())
-	go func() {
-		_ = p.cmd.Wait() // Tests read the exit code.
-		close(p.done)
-	}()
+	command := exec.Command("sh", "-ec", commands)
+	command.Dir = h.dir
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	p := h.withEnv(map[string]string{"PATH": sandbox.bin + ":" + h.env["PATH"]}).startCommand(command)
 	h.t.Cleanup(func() {
 		if !p.hasExited() {
 			killJob(p)

@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"flag"
 	"fmt"
-	"log/slog"
 	"net"
 	"path/filepath"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
@@ -157,7 +155,7 @@ func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	advice, wave := 4**fleetSize, *fleetSize/4
 	h.privateTemporal("--dynamic-config-value", fmt.Sprint("limit.historyCount.suggestContinueAsNew=", advice))()
 	temporal, err := client.Dial(client.Options{
-		HostPort: h.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		HostPort: h.env["TEMPORAL_ADDRESS"], Logger: discardLogger,
 	})
 	require.NoError(t, err)
 	defer temporal.Close()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/eksflow/eksflow/internal/sandbox/control"
@@ -52,6 +54,7 @@ func newHarness(t *testing.T) *harness {
 	maps.Copy(h.env, map[string]string{
 		"AWS_ACCESS_KEY_ID": h.user.AccessKeyID, "AWS_SECRET_ACCESS_KEY": h.user.SecretAccessKey,
 		"EKSFLOW_TASK_QUEUE": h.name,
+		"GORACE":             raceOptions(t.Name()),
 		"HOME":               h.dir,
 		"PATH":               filepath.Dir(programPath("aws")) + string(os.PathListSeparator) + os.Getenv("PATH"),
 	})
@@ -108,15 +111,21 @@ func (h *harness) forSubtest(t *testing.T) *harness {
 	return other
 }
 
+// start starts one of our programs or of the pinned tools.
 func (h *harness) start(name string, args ...string) *process {
 	h.t.Helper()
-	var env []string
+	return h.startCommand(exec.Command(programPath(name), args...))
+}
+
+// startCommand starts a command in the harness's environment, and kills it at the end of the test.
+func (h *harness) startCommand(command *exec.Cmd) *process {
+	h.t.Helper()
 	for key, value := range h.env {
 		if value != "" {
-			env = append(env, key+"="+value)
+			command.Env = append(command.Env, key+"="+value)
 		}
 	}
-	p, err := startProcess(env, programPath(name), args...)
+	p, err := startProcess(command)
 	require.NoError(h.t, err)
 	p.t = h.t
 	h.t.Cleanup(func() { p.stop(syscall.SIGKILL) })
@@ -175,12 +184,18 @@ func (h *harness) queryStatus(workflowID string) (status api.Status) {
 // adminClient is the sandbox's back door, which no fault or journal sees.
 func (h *harness) adminClient() kubernetes.Interface {
 	h.t.Helper()
+	return kubernetes.NewForConfigOrDie(h.adminConfig())
+}
+
+func (h *harness) adminConfig() *rest.Config {
+	h.t.Helper()
 	kubeconfig, err := sandbox.control.Kubeconfig(h.ctx, h.name)
 	require.NoError(h.t, err)
 	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
 	require.NoError(h.t, err)
 	config.QPS = -1
-	return kubernetes.NewForConfigOrDie(config)
+	config.WarningHandler = rest.NoWarnings{}
+	return config
 }
 
 // kubectl also goes through the back door.

@@ -1,10 +1,14 @@
 package e2e_test
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -17,10 +21,40 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// readJournal decodes only the lines that have a string ending in name, since tests poll a journal that all of them share.
+// journalTail holds the lines of one journal file that mention one name. Tests poll a journal that all of them share,
+// so each read takes only what was appended since the last.
+type journalTail[T any] struct {
+	mu      sync.Mutex
+	offset  int64
+	records []T
+}
+
+// journalTails maps a file and a name to a *journalTail.
+var journalTails sync.Map
+
+// readJournal returns the records of a journal file that have a string ending in name.
 func readJournal[T any](h *harness, file, name string) []T {
 	h.t.Helper()
-	return must(journal.Read[T](filepath.Join(sandbox.dir, file), name+`"`))(h)
+	stored, _ := journalTails.LoadOrStore([2]string{file, name}, &journalTail[T]{})
+	tail := stored.(*journalTail[T])
+	tail.mu.Lock()
+	defer tail.mu.Unlock()
+	source := must(os.Open(filepath.Join(sandbox.dir, file)))(h)
+	defer source.Close()
+	data := make([]byte, must(source.Stat())(h).Size()-tail.offset)
+	must(source.ReadAt(data, tail.offset))(h)
+	// The sandbox may still be writing the last line.
+	data = data[:bytes.LastIndexByte(data, '\n')+1]
+	tail.offset += int64(len(data))
+	suffix := []byte(name + `"`)
+	for line := range bytes.Lines(data) {
+		if bytes.Contains(line, suffix) {
+			var record T
+			require.NoError(h.t, json.Unmarshal(line, &record))
+			tail.records = append(tail.records, record)
+		}
+	}
+	return slices.Clone(tail.records)
 }
 
 func (h *harness) awsCallsBy(principal string) []journal.Call {

@@ -54,15 +54,8 @@ func (l localInstall) install(name string) {
 // run is a command in a terminal of its own. TEMPORAL_ADDRESS names the sandbox's server, which --local must pass over.
 func (l localInstall) run(args ...string) *process {
 	l.t.Helper()
-	var env []string
-	for key, value := range l.env {
-		env = append(env, key+"="+value)
-	}
-	p, err := startProcess(env, "/bin/sh", append([]string{"-c", `cd && exec ./eksflow "$@"`, "sh"}, args...)...)
-	require.NoError(l.t, err)
-	p.t = l.t
-	l.t.Cleanup(func() { p.stop(syscall.SIGKILL) })
-	return p
+	shellArgs := append([]string{"-c", `cd && exec ./eksflow "$@"`, "sh"}, args...)
+	return l.startCommand(exec.Command("/bin/sh", shellArgs...))
 }
 
 func (l localInstall) pidFile(name string) string {

@@ -15,7 +15,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/log"
@@ -32,14 +31,15 @@ const (
 
 // sandbox is shared. Each test has its own cluster, identity, task queue and worker in it.
 var sandbox struct {
-	root, dir string
-	env       map[string]string
-	control   *control.Client
-	temporal  client.Client
+	// root is the repository, bin has the programs under test, and dir has the journal and the logs.
+	root, bin, dir string
+	env            map[string]string
+	control        *control.Client
+	temporal       client.Client
 }
 
 func TestMain(m *testing.M) {
-	code, err := withSandbox(m)
+	code, err := runSuite(m)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
@@ -47,26 +47,48 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func withSandbox(m *testing.M) (code int, err error) {
+// runSuite builds the programs, runs the tests and checks for data races. It keeps the logs of a run that fails.
+func runSuite(m *testing.M) (code int, err error) {
 	if sandbox.root, err = filepath.Abs("../.."); err != nil {
 		return 0, err
 	}
-	if out, err := exec.Command("make", "-C", sandbox.root, "build").CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("make build: %w\n%s", err, out)
+	if sandbox.bin, err = findOrBuildPrograms(); err != nil {
+		return 0, err
 	}
 	if sandbox.dir, err = os.MkdirTemp("", "eksflow-e2e-"); err != nil {
 		return 0, err
 	}
-	defer func() {
-		if code != 0 || err != nil {
-			fmt.Fprintln(os.Stderr, "the sandbox's logs are kept in", sandbox.dir)
-			return
-		}
-		err = os.RemoveAll(sandbox.dir)
-	}()
+	code, err = runInSandbox(m)
+	err = errors.Join(err, checkRaceLogs(sandbox.dir))
+	if code != 0 || err != nil {
+		fmt.Fprintln(os.Stderr, "the sandbox's logs are kept in", sandbox.dir)
+		return code, err
+	}
+	return 0, os.RemoveAll(sandbox.dir)
+}
 
-	up, err := startProcess(os.Environ(), programPath("eksflow-sandbox"), "up", "--dir", sandbox.dir, "--scenario",
-		"testdata/quick.yaml")
+// findOrBuildPrograms returns the folder that EKSFLOW_TEST_BIN names, which may be relative to the repository's root.
+// If that is unset, it builds into bin/.
+func findOrBuildPrograms() (string, error) {
+	bin := os.Getenv("EKSFLOW_TEST_BIN")
+	if filepath.IsAbs(bin) {
+		return bin, nil
+	}
+	if bin != "" {
+		return filepath.Join(sandbox.root, bin), nil
+	}
+	if out, err := exec.Command("make", "-C", sandbox.root, "build").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("make build: %w\n%s", err, out)
+	}
+	return filepath.Join(sandbox.root, "bin"), nil
+}
+
+// runInSandbox starts the sandbox, runs the tests, audits their calls and stops the sandbox.
+func runInSandbox(m *testing.M) (int, error) {
+	command := exec.Command(programPath("eksflow-sandbox"), "up", "--dir", sandbox.dir,
+		"--tools", filepath.Join(sandbox.root, ".tools"), "--scenario", "testdata/quick.yaml")
+	command.Env = append(os.Environ(), "GORACE="+raceOptions("sandbox"))
+	up, err := startProcess(command)
 	if err != nil {
 		return 0, err
 	}
@@ -76,16 +98,19 @@ func withSandbox(m *testing.M) (code int, err error) {
 	}
 	sandbox.control = control.New(sandbox.env["AWS_ENDPOINT_URL"])
 	sandbox.temporal, err = client.DialContext(context.Background(), client.Options{
-		HostPort: sandbox.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		HostPort: sandbox.env["TEMPORAL_ADDRESS"], Logger: discardLogger,
 	})
 	if err != nil {
 		return 0, err
 	}
 	defer sandbox.temporal.Close()
-	code = m.Run()
+	code := m.Run()
 	return code, auditPermissions(code == 0 && isFullRun())
 }
 
+var discardLogger = log.NewStructuredLogger(slog.New(slog.DiscardHandler))
+
+// isFullRun reports whether no flag leaves out any test.
 func isFullRun() bool {
 	return !slices.ContainsFunc([]string{"test.run", "test.skip", "test.list"}, func(name string) bool {
 		return flag.Lookup(name).Value.String() != ""
@@ -93,19 +118,22 @@ func isFullRun() bool {
 }
 
 func waitForSandboxEnv(up *process) (map[string]string, error) {
-	for deadline := time.Now().Add(waitTimeout); time.Now().Before(deadline) &&
-		!up.hasExited(); time.Sleep(100 * time.Millisecond) {
-		if env, err := control.ReadEnv(sandbox.dir); err == nil {
-			return env, nil
-		}
+	var env map[string]string
+	var err error
+	waitUntil(func() bool {
+		env, err = control.ReadEnv(sandbox.dir)
+		return err == nil || up.hasExited()
+	})
+	if err != nil {
+		return nil, fmt.Errorf("the sandbox did not start; has `make tools` run? %w\n%s", err, up.stderr.String())
 	}
-	return nil, errors.New("the sandbox did not start; has `make tools` run?\n" + up.stderr.String())
+	return env, nil
 }
 
 // programPath is never looked up on PATH, so only our builds and the pinned tools run.
 func programPath(name string) string {
 	if strings.HasPrefix(name, "eksflow") {
-		return filepath.Join(sandbox.root, "bin", name)
+		return filepath.Join(sandbox.bin, name)
 	}
 	return filepath.Join(sandbox.root, ".tools", "bin", name)
 }

@@ -55,15 +55,11 @@ func (h *harness) requireNoWrites(do func()) {
 	require.Empty(h.t, h.kubeWrites()[kube:])
 }
 
-// getField prints one field of an object, or nothing if there is no such object.
-func (h *harness) getField(namespace, object, jsonPath string) string {
-	h.t.Helper()
-	return h.kubectl("get", "--ignore-not-found", "-n", namespace, object, "-o", "jsonpath="+jsonPath)
-}
-
 func (h *harness) kubectlApply(manifest string, flags ...string) {
 	h.t.Helper()
-	h.kubectl(append([]string{"apply", "--server-side", "-f", h.writeFile("theirs.yaml", manifest)}, flags...)...)
+	path := h.writeFile("theirs.yaml", manifest)
+	// Validation in kubectl downloads the OpenAPI schema, which is slow. The server checks an apply in any case.
+	h.kubectl(append([]string{"apply", "--server-side", "--validate=false", "-f", path}, flags...)...)
 }
 
 // helm is the real CLI, through the back door.

@@ -22,7 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
@@ -172,8 +171,7 @@ func (r *outageRun) countCoverage() {
 
 func (r *outageRun) createWorkloads(ctx context.Context, tasks *sync.WaitGroup) {
 	client := r.adminClient()
-	config := must(clientcmd.BuildConfigFromFlags("", r.adminKubeconfig()))(r.harness)
-	config.QPS = -1
+	config := r.adminConfig()
 	r.watcher = must(watchForOutages(ctx, tasks, client))(r.harness)
 	r.operator = &appOperator{
 		client: client, dynamic: dynamic.NewForConfigOrDie(config), watcher: r.watcher,
@@ -231,15 +229,6 @@ func (r *outageRun) waitForSettled() {
 			r.t.Fatalf("%s did not settle: %+v", a, r.watcher.podsOf(a.name))
 		}
 	}
-}
-
-func waitUntil(coverage func() bool) bool {
-	for deadline := time.Now().Add(waitTimeout); !coverage(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
-		}
-	}
-	return true
 }
 
 // upgradeUntilDone plays the user, until a run exits 0 or the judge has found a failure.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
@@ -66,7 +67,9 @@ func BenchmarkPreflight(b *testing.B) {
 	}
 	var worst preflightCost
 	for b.Loop() {
-		child, err := startProcess(env, self)
+		command := exec.Command(self)
+		command.Env = env
+		child, err := startProcess(command)
 		require.NoError(b, err)
 		<-child.done
 		var cost preflightCost

@@ -2,14 +2,17 @@ package e2e_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -45,11 +48,19 @@ type process struct {
 	done           chan struct{}
 }
 
-func startProcess(env []string, path string, args ...string) (*process, error) {
-	p := &process{cmd: exec.Command(path, args...), done: make(chan struct{})}
+// startProcess starts a command. It captures the output and ties the process to this one, unless the command has its
+// own settings for those.
+func startProcess(command *exec.Cmd) (*process, error) {
+	p := &process{cmd: command, done: make(chan struct{})}
 	// The suite is short of CPU, not memory.
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append([]string{"GOGC=400"}, env...), &p.stdout, &p.stderr
-	p.cmd.SysProcAttr = killOnParentExit()
+	command.Env = append([]string{"GOGC=400"}, command.Env...)
+	if command.Stdout == nil {
+		command.Stdout = &p.stdout
+		command.Stderr = &p.stderr
+	}
+	if command.SysProcAttr == nil {
+		command.SysProcAttr = killOnParentExit()
+	}
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -101,12 +112,7 @@ func (p *process) wantExitWithin(limit time.Duration, code int) *process {
 func (p *process) wantOutput(texts ...string) *process {
 	p.t.Helper()
 	for _, text := range texts {
-		for deadline := time.Now().Add(waitTimeout); !p.hasExited() &&
-			time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-			if bytes.Contains([]byte(p.output()), []byte(text)) {
-				break
-			}
-		}
+		waitUntil(func() bool { return p.hasExited() || strings.Contains(p.output(), text) })
 		require.Contains(p.t, p.output(), text)
 	}
 	return p
@@ -130,11 +136,21 @@ func decodeStdout[T any](p *process) (value T) {
 	return value
 }
 
-func eventually(t *testing.T, what string, met func() bool) {
+// waitUntil polls condition for up to waitTimeout, and reports whether it became true. It polls quickly at first, since
+// most waits are short.
+func waitUntil(condition func() bool) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
+	defer cancel()
+	backoff := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.3, Cap: 150 * time.Millisecond, Steps: 100}
+	err := backoff.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) { return condition(), nil })
+	return err == nil
+}
+
+// eventually fails the test unless condition becomes true. Unlike require.Eventually, it calls condition on the test's
+// goroutine, so condition may use require.
+func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(waitTimeout); !met(); time.Sleep(150 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited %s for %s", waitTimeout, what)
-		}
+	if !waitUntil(condition) {
+		t.Fatalf("waited %s for %s", waitTimeout, what)
 	}
 }

@@ -4,7 +4,6 @@ package e2e_test
 
 import (
 	"fmt"
-	"log/slog"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksflow/eksflow/internal/observe"
@@ -177,7 +175,7 @@ func TestRecordFleet(t *testing.T) {
 	h := newHarness(t)
 	h.privateTemporal("--dynamic-config-value", "limit.historyCount.suggestContinueAsNew=25")()
 	server, err := client.Dial(client.Options{
-		HostPort: h.env["TEMPORAL_ADDRESS"], Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		HostPort: h.env["TEMPORAL_ADDRESS"], Logger: discardLogger,
 	})
 	require.NoError(t, err)
 	defer server.Close()

@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
@@ -43,31 +41,12 @@ func requireNeedsRestart(t *testing.T, eksflow func(...string) *process, name st
 	eksflow("report", name).wantExit(0).wantOutput("eksflow restart", "only what its history shows")
 }
 
-// startCommand starts a command that needs settings of its own, in the world's environment.
-func (h *harness) startCommand(command *exec.Cmd) *process {
-	h.t.Helper()
-	p := &process{t: h.t, cmd: command, done: make(chan struct{})}
-	if command.Stdout == nil {
-		command.Stdout, command.Stderr = &p.stdout, &p.stderr
-	}
-	for key, value := range h.env {
-		command.Env = append(command.Env, key+"="+value)
-	}
-	require.NoError(h.t, command.Start())
-	go func() {
-		_ = command.Wait() // Tests read the exit code.
-		close(p.done)
-	}()
-	h.t.Cleanup(func() { p.stop(syscall.SIGKILL) })
-	return p
-}
-
 // dialTemporal encrypts with the world's keys, if it has any.
 func (h *harness) dialTemporal(namespace string) client.Client {
 	h.t.Helper()
 	options := client.Options{
 		HostPort: h.env["TEMPORAL_ADDRESS"], Namespace: namespace,
-		Logger: log.NewStructuredLogger(slog.New(slog.DiscardHandler)),
+		Logger: discardLogger,
 	}
 	options.DataConverter, options.FailureConverter = must(codec.New(h.env[codec.KeysVariable]))(h).Converters()
 	server := must(client.Dial(options))(h)

@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
@@ -61,8 +60,7 @@ func TestRandomSeriesOfFilesLosesNothingUnnamed(t *testing.T) {
 	for cluster := range min(*seriesClusters, *seriesCount) {
 		t.Run(fmt.Sprint("cluster-", cluster+1), func(t *testing.T) {
 			h := setupCluster(t, scenario.Cluster{Version: "1.34"})
-			config := must(clientcmd.BuildConfigFromFlags("", h.adminKubeconfig()))(h)
-			config.QPS = -1
+			config := h.adminConfig()
 			for i := cluster; i < *seriesCount; i += *seriesClusters {
 				seed := uint64(*seriesFirst + i)
 				t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
