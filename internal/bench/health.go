@@ -43,17 +43,17 @@ func (c *window) contains(t time.Time) bool { return !t.Before(c.from) && !t.Aft
 
 func (c *window) listRate() float64 { return float64(c.lists) / c.to.Sub(c.from).Seconds() }
 
-// measureHealthWatch upgrades a cluster full of pods by two hops, with a short soak and a long one, and an
-// empty one to compare.
+// measureHealthWatch upgrades a cluster full of pods by two hops, with a short soak and a long one. An empty cluster
+// is the baseline.
 func (b *bench) measureHealthWatch(ctx context.Context) ([]row, error) {
 	var tenants []*tenant
 	for _, name := range []string{"health-empty", "health-full"} {
-		a, err := b.newTenant(ctx, name)
+		t, err := b.newTenant(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		defer a.cleanUp(ctx)
-		tenants = append(tenants, a)
+		defer t.cleanUp(ctx)
+		tenants = append(tenants, t)
 	}
 	empty, full := tenants[0], tenants[1]
 	var idle soakCost
@@ -119,26 +119,26 @@ func (b *bench) healthRows(idle, short, long soakCost) []row {
 	}
 }
 
-// soakCluster has the sandbox's own short operations, so that a run is mostly gates and its soak.
-func (a *tenant) soakCluster(nodes int) scenario.Cluster {
+// soakCluster returns a cluster with the sandbox's own short operations, so that a run is mostly gates and its soak.
+func (t *tenant) soakCluster(nodes int) scenario.Cluster {
 	return scenario.Cluster{
-		Name: a.name, Region: homeRegion, Version: "1.32", Addons: []scenario.Addon{{Name: "kube-proxy"}},
+		Name: t.name, Region: homeRegion, Version: "1.32", Addons: []scenario.Addon{{Name: "kube-proxy"}},
 		NodeGroups: []scenario.NodeGroup{{Name: workloadGroup, Size: nodes}, {Name: "web", Size: 1}},
 		Behavior:   scenario.Behavior{DrainTimeout: &scenario.Duration{Duration: 2 * time.Minute}},
 	}
 }
 
 // soak upgrades by one hop with a new worker, whose peak memory is then this run's.
-func (a *tenant) soak(ctx context.Context, version string, soak time.Duration) (cost soakCost, err error) {
-	if err := a.startWorker(ctx); err != nil {
+func (t *tenant) soak(ctx context.Context, version string, soak time.Duration) (cost soakCost, err error) {
+	if err := t.startWorker(ctx); err != nil {
 		return cost, err
 	}
-	defer a.worker.Kill()
-	input := a.upgradeInput(a.soakCluster(0), version)
-	input.Soak = api.Duration(a.scaled(soak))
+	defer t.worker.Kill()
+	input := t.upgradeInput(t.soakCluster(0), version)
+	input.Soak = api.Duration(t.scaled(soak))
 	input.NodeGroups = map[string]api.NodeGroupChoice{workloadGroup: {Skip: true}}
 	cost.run.from = time.Now()
-	run, err := a.startRun(ctx, input)
+	run, err := t.startRun(ctx, input)
 	if err != nil {
 		return cost, err
 	}
@@ -152,32 +152,33 @@ func (a *tenant) soak(ctx context.Context, version string, soak time.Duration) (
 		return strings.HasPrefix(s.Title, "Soak") && s.State == api.StepDone
 	})
 	if result.Outcome != api.NeedsAttention || i < 0 {
-		return cost, fmt.Errorf("%s did not soak and finish; it ended as %s: %s", a.name, result.Outcome,
+		return cost, fmt.Errorf("%s did not soak and finish; it ended as %s: %s", t.name, result.Outcome,
 			result.Message)
 	}
 	cost.soak.from = result.Steps[i].StartedAt
 	cost.soak.to = result.Steps[i].EndedAt
-	if cost.peak, err = peakMemory(a.worker.PID()); err != nil {
+	if cost.peak, err = peakMemory(t.worker.PID()); err != nil {
 		return cost, err
 	}
-	log.Printf("%s reached %s in %s", a.name, version, seconds(cost.run.to.Sub(cost.run.from)))
-	return cost, a.count(ctx, run, &cost.run, &cost.soak)
+	log.Printf("%s reached %s in %s", t.name, version, seconds(cost.run.to.Sub(cost.run.from)))
+	return cost, t.count(ctx, run, &cost.run, &cost.soak)
 }
 
 // count adds up the requests and the history events of each span. Each page of a list counts, and so does a watch.
-func (a *tenant) count(ctx context.Context, run client.WorkflowRun, spans ...*window) error {
-	sent, err := a.readJournal(time.Time{})
+func (t *tenant) count(ctx context.Context, run client.WorkflowRun, spans ...*window) error {
+	sent, err := t.readJournal(time.Time{})
 	if err != nil {
 		return err
 	}
 	for _, request := range sent.requests {
 		for _, span := range spans {
-			if span.contains(request.Time) && request.Method == http.MethodGet && collectionPath.MatchString(request.Path) {
+			if span.contains(request.Time) && request.Method == http.MethodGet &&
+				collectionPath.MatchString(request.Path) {
 				span.lists++
 			}
 		}
 	}
-	history := a.temporal.GetWorkflowHistory(ctx, run.GetID(), run.GetRunID(), false,
+	history := t.temporal.GetWorkflowHistory(ctx, run.GetID(), run.GetRunID(), false,
 		enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for history.HasNext() {
 		event, err := history.Next()

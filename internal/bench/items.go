@@ -27,7 +27,8 @@ const itemObjects = `{apiVersion: v1, kind: ConfigMap, metadata: {name: NAME}, d
 ---
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: NAME}}
 ---
-{apiVersion: apps/v1, kind: Deployment, metadata: {name: NAME}, spec: {replicas: 0, selector: {matchLabels: {app: NAME}},
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: NAME}, spec: {replicas: 0,
+  selector: {matchLabels: {app: NAME}},
   template: {metadata: {labels: {app: NAME}}, spec: {containers: [{name: main, image: app}]}}}}
 `
 
@@ -134,7 +135,7 @@ func (a *applier) apply(ctx context.Context) error {
 	return a.execute(ctx, filepath.Join(a.bin, "eksflow"), "apply", "-f", "cluster.yaml", "--yes")
 }
 
-// round fails if the apply writes anything.
+// round times one apply, and returns an error if it writes anything.
 func (a *applier) round(ctx context.Context) error {
 	began := time.Now()
 	if err := a.apply(ctx); err != nil {

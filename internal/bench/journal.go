@@ -9,7 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 )
 
-// tenantJournal is an actor's share of the journal.
+// tenantJournal is a tenant's share of the journal.
 type tenantJournal struct {
 	// calls are in the order of their arrival.
 	calls    []journal.Call
@@ -18,29 +18,29 @@ type tenantJournal struct {
 	operations map[string][]operation
 }
 
-// operation has no end unless it succeeded.
+// operation is an EKS operation. Its end is zero unless it succeeded.
 type operation struct {
 	journal.Event
 	ended time.Time
 }
 
-// readJournal leaves out what came before since.
-func (a *tenant) readJournal(since time.Time) (r tenantJournal, err error) {
-	if r.calls, err = journal.Read[journal.Call](a.sandboxFile(journal.CallsFile)); err != nil {
+// readJournal returns the tenant's journal, without the calls and requests before since.
+func (t *tenant) readJournal(since time.Time) (r tenantJournal, err error) {
+	if r.calls, err = journal.Read[journal.Call](t.sandboxFile(journal.CallsFile)); err != nil {
 		return r, err
 	}
 	r.calls = slices.DeleteFunc(r.calls, func(c journal.Call) bool {
-		return c.Principal != a.user.ARN || c.Time.Before(since)
+		return c.Principal != t.user.ARN || c.Time.Before(since)
 	})
 	slices.SortStableFunc(r.calls, func(a, b journal.Call) int { return a.Time.Compare(b.Time) })
-	if r.requests, err = journal.Read[journal.KubeRequest](a.sandboxFile(journal.KubeFile)); err != nil {
+	if r.requests, err = journal.Read[journal.KubeRequest](t.sandboxFile(journal.KubeFile)); err != nil {
 		return r, err
 	}
 	r.requests = slices.DeleteFunc(r.requests, func(k journal.KubeRequest) bool {
-		return k.Principal != a.user.ARN || k.Time.Before(since)
+		return k.Principal != t.user.ARN || k.Time.Before(since)
 	})
 
-	events, err := journal.Read[journal.Event](a.sandboxFile(journal.EventsFile))
+	events, err := journal.Read[journal.Event](t.sandboxFile(journal.EventsFile))
 	ends := map[string]time.Time{}
 	for _, e := range events {
 		if e.Phase == journal.Successful {
@@ -49,14 +49,14 @@ func (a *tenant) readJournal(since time.Time) (r tenantJournal, err error) {
 	}
 	r.operations = map[string][]operation{}
 	for _, e := range events {
-		if e.Phase == journal.Started && slices.Contains(a.clusters, e.Cluster) {
+		if e.Phase == journal.Started && slices.Contains(t.clusters, e.Cluster) {
 			r.operations[e.Cluster] = append(r.operations[e.Cluster], operation{e, ends[e.UpdateID]})
 		}
 	}
 	return r, err
 }
 
-// span is from the first request to the last, to AWS or to Kubernetes.
+// span returns the time from the first request to the last, to AWS or to Kubernetes.
 func (r tenantJournal) span() time.Duration {
 	var times []time.Time
 	for _, call := range r.calls {
@@ -68,7 +68,7 @@ func (r tenantJournal) span() time.Duration {
 	return slices.MaxFunc(times, time.Time.Compare).Sub(slices.MinFunc(times, time.Time.Compare))
 }
 
-// stage is the same for operations that run side by side.
+// stage returns a name that operations share if they run in parallel.
 func (op operation) stage() string {
 	if op.Operation == "UpdateAddon" {
 		return strings.Join([]string{op.Operation, op.Resource, op.Version}, " ")
@@ -76,7 +76,7 @@ func (op operation) stage() string {
 	return op.Operation + " " + op.Version
 }
 
-// checkStages holds a cluster's operations against the work that was to be timed.
+// checkStages returns an error unless a cluster's operations succeeded and are the wanted ones.
 func (r tenantJournal) checkStages(cluster string, want []string) error {
 	var got []string
 	for _, op := range r.operations[cluster] {
@@ -90,7 +90,8 @@ func (r tenantJournal) checkStages(cluster string, want []string) error {
 	return nil
 }
 
-// criticalPath is the critical path: the longest operation of each stage, with no time between stages.
+// criticalPath returns the sum of the longest operation of each stage, which is the least time that the upgrade could
+// take.
 func (r tenantJournal) criticalPath(cluster string) (sum time.Duration) {
 	longest := map[string]time.Duration{}
 	for _, op := range r.operations[cluster] {
@@ -102,7 +103,7 @@ func (r tenantJournal) criticalPath(cluster string) (sum time.Duration) {
 	return sum
 }
 
-// betweenHops is the time from the end of each hop's last operation to the start of the next hop's first.
+// betweenHops returns the total time from the end of each hop's last operation to the start of the next hop's first.
 func (r tenantJournal) betweenHops(cluster string) (sum time.Duration) {
 	var ended time.Time
 	for i, op := range r.operations[cluster] {
@@ -116,7 +117,7 @@ func (r tenantJournal) betweenHops(cluster string) (sum time.Duration) {
 	return sum
 }
 
-// detectionLag is from each operation's end to the last poll of it, which is the one that saw the end.
+// detectionLag returns the time from each operation's end to its last poll, which is the one that saw the end.
 func (r tenantJournal) detectionLag(cluster string) (mean, worst time.Duration) {
 	operations := r.operations[cluster]
 	for i, op := range operations {
@@ -134,7 +135,7 @@ func (r tenantJournal) detectionLag(cluster string) (mean, worst time.Duration) 
 	return mean, worst
 }
 
-// maxCallsIn is the most calls in any stretch of that length.
+// maxCallsIn returns the largest number of calls in any period of that length.
 func maxCallsIn(calls []journal.Call, period time.Duration) (most int) {
 	first := 0
 	for last, call := range calls {

@@ -18,8 +18,8 @@ func hardware() (string, error) {
 		errors.Join(cpuErr, memoryErr)
 }
 
-// peakMemory is a running process's largest resident set. The figure from wait4 would include this
-// process's, from before the exec.
+// peakMemory returns a running process's largest resident set. The figure from wait4 would include this process's,
+// from before the exec.
 func peakMemory(pid int) (bytes float64, err error) {
 	return procBytes(fmt.Sprint(pid, "/status"), "VmHWM")
 }
@@ -33,7 +33,7 @@ func procBytes(file, name string) (float64, error) {
 	return kibibytes * 1024, err
 }
 
-// procField is empty if the file has no such field.
+// procField returns a field of a file in /proc, or "" if there is no such field.
 func procField(file, name string) (string, error) {
 	data, err := os.ReadFile("/proc/" + file)
 	if err != nil {

@@ -84,7 +84,8 @@ func (s settings) validate() error {
 	return nil
 }
 
-// run goes on after a part has failed, so that the others' figures are not lost. A missed target is no failure.
+// run runs the selected parts. It continues after one fails, so that the others' figures are not lost. A missed target
+// is not a failure.
 func run(ctx context.Context, s settings) (err error) {
 	if err := s.validate(); err != nil {
 		return err

@@ -17,7 +17,7 @@ import (
 
 const finalVersion = "1.34"
 
-// versionSet is where a cluster stands between two hops.
+// versionSet is a cluster's versions between two hops.
 type versionSet struct {
 	version string
 	// builds are in the order of addons.
@@ -61,12 +61,12 @@ func (b *bench) measureRace(ctx context.Context) ([]row, error) {
 	slowRefresh := &contender{refresh: addonTime}
 	contenders := []*contender{tofu, slowRefresh, everyHop, staged, fewest}
 	for i, name := range []string{"tofu", "slow-refresh", "every-hop", "tofu-staged", "fewest"} {
-		a, err := b.newTenant(ctx, name)
+		t, err := b.newTenant(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		defer a.cleanUp(ctx)
-		contenders[i].tenant = a
+		defer t.cleanUp(ctx)
+		contenders[i].tenant = t
 	}
 	if err := runConcurrently(ctx, contenders, 0, (*contender).prepare); err != nil {
 		return nil, err
@@ -181,12 +181,13 @@ func (c *contender) upgradeWithEksflow(ctx context.Context) error {
 	}
 	return c.execute(ctx, c.program("eksflow"), "upgrade", c.name, "--to", finalVersion, "--yes", "--node-rolls", rolls,
 		"--steady", c.scaled(steadyTime).String(),
-		"--max-parallel-node-groups", strconv.Itoa(len(groups)), "--addon", addons[0]+"="+upgradePath[len(upgradePath)-1].builds[0])
+		"--max-parallel-node-groups", strconv.Itoa(len(groups)), "--addon",
+		addons[0]+"="+upgradePath[len(upgradePath)-1].builds[0])
 }
 
 func (c *contender) rollsAt(s versionSet) bool { return !c.rollsOnce || s.version == finalVersion }
 
-// expectedStages is what the journal must show, whichever tool did it.
+// expectedStages returns what the journal must show, whichever tool did the upgrade.
 func (c *contender) expectedStages() (stages []string) {
 	for _, s := range upgradePath[1:] {
 		stages = append(stages, "UpdateClusterVersion "+s.version)

@@ -15,7 +15,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 )
 
-// killPoint is a moment in a run: so long after the nth activity of a name was scheduled, or has completed.
+// killPoint is a moment in a run: a delay after the nth activity of a name was scheduled, or completed.
 type killPoint struct {
 	activity  string
 	nth       int
@@ -41,7 +41,7 @@ var (
 	}
 )
 
-// measureResume gives each kill a run and a worker of its own.
+// measureResume measures how soon work resumes after a worker is killed. Each kill has its own run and worker.
 func (b *bench) measureResume(ctx context.Context) ([]row, error) {
 	if err := b.warmUp(ctx); err != nil {
 		return nil, err
@@ -55,12 +55,12 @@ func (b *bench) measureResume(ctx context.Context) ([]row, error) {
 			if err := sleep(ctx, time.Duration(i)*time.Second); err != nil {
 				return err
 			}
-			a, err := b.newTenant(ctx, fmt.Sprint("killed-", i))
+			t, err := b.newTenant(ctx, fmt.Sprint("killed-", i))
 			if err != nil {
 				return err
 			}
-			defer a.cleanUp(ctx)
-			gaps[i], err = a.measureRecovery(ctx, k)
+			defer t.cleanUp(ctx)
+			gaps[i], err = t.measureRecovery(ctx, k)
 			return err
 		})
 	}
@@ -72,49 +72,50 @@ func (b *bench) measureResume(ctx context.Context) ([]row, error) {
 	between := slices.Max(gaps[len(killsDuringWaits):])
 	return []row{{
 		"Work resumes after SIGKILL of the worker", "at most 15 s",
-		fmt.Sprintf("worst %s of %d kills in a wait, and %s of %d between steps", seconds(waiting), len(killsDuringWaits),
+		fmt.Sprintf("worst %s of %d kills in a wait, and %s of %d between steps", seconds(waiting),
+			len(killsDuringWaits),
 			seconds(between), len(killsBetweenSteps)),
 		max(waiting, between) <= 15*time.Second,
 	}}, nil
 }
 
 // measureRecovery returns the time from the kill to the next worker's first call about the cluster.
-func (a *tenant) measureRecovery(ctx context.Context, k killPoint) (time.Duration, error) {
-	cluster := a.lightCluster(a.name, homeRegion)
-	if err := errors.Join(a.addCluster(ctx, cluster), a.startWorker(ctx)); err != nil {
+func (t *tenant) measureRecovery(ctx context.Context, k killPoint) (time.Duration, error) {
+	cluster := t.lightCluster(t.name, homeRegion)
+	if err := errors.Join(t.addCluster(ctx, cluster), t.startWorker(ctx)); err != nil {
 		return 0, err
 	}
-	run, err := a.startUpgrade(ctx, cluster)
+	run, err := t.startUpgrade(ctx, cluster)
 	if err != nil {
 		return 0, err
 	}
-	if err := a.waitForKillPoint(ctx, run.GetID(), k); err != nil {
+	if err := t.waitForKillPoint(ctx, run.GetID(), k); err != nil {
 		return 0, err
 	}
 	killed := time.Now()
-	a.worker.Kill()
-	if err := a.startWorker(ctx); err != nil {
+	t.worker.Kill()
+	if err := t.startWorker(ctx); err != nil {
 		return 0, err
 	}
 	if err := waitForDone(ctx, run); err != nil {
 		return 0, err
 	}
-	r, err := a.readJournal(killed)
+	r, err := t.readJournal(killed)
 	if err != nil {
 		return 0, err
 	}
 	// A worker's first call asks who it is. Any before that were on the wire at the kill.
 	first := slices.IndexFunc(r.calls, func(c journal.Call) bool { return c.Operation == "GetCallerIdentity" })
 	if first < 0 || first+1 == len(r.calls) {
-		return 0, fmt.Errorf("%s: the run ended before the kill", a.name)
+		return 0, fmt.Errorf("%s: the run ended before the kill", t.name)
 	}
 	return r.calls[first+1].Time.Sub(killed), r.checkStages(cluster.Name, lightClusterStages)
 }
 
-// waitForKillPoint follows the history as it is written.
-func (a *tenant) waitForKillPoint(ctx context.Context, workflowID string, k killPoint) error {
+// waitForKillPoint follows the history as it is written, and returns at the kill point.
+func (t *tenant) waitForKillPoint(ctx context.Context, workflowID string, k killPoint) error {
 	var scheduled []*history.HistoryEvent
-	for events := a.temporal.GetWorkflowHistory(ctx, workflowID, "", true,
+	for events := t.temporal.GetWorkflowHistory(ctx, workflowID, "", true,
 		enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 		event, err := events.Next()
 		if err != nil {

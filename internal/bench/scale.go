@@ -19,8 +19,8 @@ import (
 
 var regions = []string{homeRegion, "eu-west-1"}
 
-// maxCallsPerMinute is a minute's calls, the second's worth that the budget saves up, and one more second's
-// for calls that arrive late.
+// maxCallsPerMinute is a minute's calls, plus the rate limiter's one-second burst, plus one more second for calls that
+// arrive late.
 const maxCallsPerMinute = aws.DefaultRate * (60 + 2)
 
 // scaleGroup is many light clusters that one worker upgrades at once.
@@ -33,19 +33,20 @@ type scaleGroup struct {
 	cpu     time.Duration
 }
 
-// measureScale runs both crowds at the same time. Each has its own worker, and so its own budget.
+// measureScale upgrades a large group and a small one at the same time. Each has its own worker, and so its own rate
+// limiter.
 func (b *bench) measureScale(ctx context.Context) ([]row, error) {
 	if err := b.warmUp(ctx); err != nil {
 		return nil, err
 	}
 	many, few := &scaleGroup{}, &scaleGroup{}
 	for c, size := range map[*scaleGroup]int{many: b.clusters, few: b.clusters / 10} {
-		a, err := b.newTenant(ctx, fmt.Sprint("crowd-", size))
+		t, err := b.newTenant(ctx, fmt.Sprint("scale-", size))
 		if err != nil {
 			return nil, err
 		}
-		defer a.cleanUp(ctx)
-		c.tenant = a
+		defer t.cleanUp(ctx)
+		c.tenant = t
 		if err := c.createClusters(ctx, size); err != nil {
 			return nil, err
 		}
@@ -77,7 +78,8 @@ func (b *bench) measureScale(ctx context.Context) ([]row, error) {
 			rates, within,
 		},
 		{
-			title + "AWS calls for each", against, fmt.Sprintf("%.1f against %.1f", many.callsPerCluster(), few.callsPerCluster()),
+			title + "AWS calls for each", against,
+			fmt.Sprintf("%.1f against %.1f", many.callsPerCluster(), few.callsPerCluster()),
 			many.callsPerCluster() <= few.callsPerCluster(),
 		},
 		{

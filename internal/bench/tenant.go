@@ -17,8 +17,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// tenant is one party on the sandbox. It has its own IAM user, by which the journal tells it apart, task
-// queue and folder.
+// tenant is one user of the sandbox. It has its own task queue, folder and IAM user, by which the journal identifies
+// it.
 type tenant struct {
 	*bench
 	name, home string
@@ -29,41 +29,41 @@ type tenant struct {
 	worker   *proc.Process
 }
 
-func (b *bench) newTenant(ctx context.Context, name string) (a *tenant, err error) {
-	a = &tenant{bench: b, name: name, home: filepath.Join(b.dir, name), bin: b.program("")}
-	if a.user, err = b.control.AddUser(ctx, name); err != nil {
+func (b *bench) newTenant(ctx context.Context, name string) (t *tenant, err error) {
+	t = &tenant{bench: b, name: name, home: filepath.Join(b.dir, name), bin: b.program("")}
+	if t.user, err = b.control.AddUser(ctx, name); err != nil {
 		return nil, err
 	}
-	return a, os.Mkdir(a.home, 0o700)
+	return t, os.Mkdir(t.home, 0o700)
 }
 
-// cleanUp frees the machine for the next part.
-func (a *tenant) cleanUp(ctx context.Context) {
-	if a.worker != nil {
-		a.worker.Kill()
+// cleanUp stops the tenant's worker and clusters, to free the machine for the next part.
+func (t *tenant) cleanUp(ctx context.Context) {
+	if t.worker != nil {
+		t.worker.Kill()
 	}
-	for _, cluster := range a.clusters {
-		_ = a.control.RemoveCluster(ctx, cluster) // It goes with the sandbox in any case.
+	for _, cluster := range t.clusters {
+		_ = t.control.RemoveCluster(ctx, cluster) // It goes with the sandbox in any case.
 	}
 }
 
-func (a *tenant) addCluster(ctx context.Context, cluster scenario.Cluster) error {
-	cluster.Creator, a.clusters = a.user.ARN, append(a.clusters, cluster.Name)
-	return a.control.AddCluster(ctx, cluster)
+func (t *tenant) addCluster(ctx context.Context, cluster scenario.Cluster) error {
+	cluster.Creator, t.clusters = t.user.ARN, append(t.clusters, cluster.Name)
+	return t.control.AddCluster(ctx, cluster)
 }
 
-func (a *tenant) start(path string, args ...string) (*proc.Process, error) {
-	return proc.Start(proc.Command{Path: path, Args: args, Dir: a.home, Env: []string{
-		"AWS_ENDPOINT_URL=" + a.env["AWS_ENDPOINT_URL"], "AWS_REGION=" + homeRegion,
-		"AWS_ACCESS_KEY_ID=" + a.user.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + a.user.SecretAccessKey,
-		"TEMPORAL_ADDRESS=" + a.env["TEMPORAL_ADDRESS"], "EKSFLOW_TASK_QUEUE=" + a.name,
+func (t *tenant) start(path string, args ...string) (*proc.Process, error) {
+	return proc.Start(proc.Command{Path: path, Args: args, Dir: t.home, Env: []string{
+		"AWS_ENDPOINT_URL=" + t.env["AWS_ENDPOINT_URL"], "AWS_REGION=" + homeRegion,
+		"AWS_ACCESS_KEY_ID=" + t.user.AccessKeyID, "AWS_SECRET_ACCESS_KEY=" + t.user.SecretAccessKey,
+		"TEMPORAL_ADDRESS=" + t.env["TEMPORAL_ADDRESS"], "EKSFLOW_TASK_QUEUE=" + t.name,
 		"CHECKPOINT_DISABLE=1", "TF_IN_AUTOMATION=1", "TF_INPUT=0",
 	}})
 }
 
-// execute runs a program to its end, which must be a success.
-func (a *tenant) execute(ctx context.Context, path string, args ...string) error {
-	process, err := a.start(path, args...)
+// execute runs a program, and returns an error unless it succeeds.
+func (t *tenant) execute(ctx context.Context, path string, args ...string) error {
+	process, err := t.start(path, args...)
 	if err != nil {
 		return err
 	}
@@ -79,18 +79,18 @@ func (a *tenant) execute(ctx context.Context, path string, args ...string) error
 	return nil
 }
 
-// startWorker leaves every setting at its default.
-func (a *tenant) startWorker(ctx context.Context) error {
+// startWorker starts a worker with default settings, and waits until it is ready.
+func (t *tenant) startWorker(ctx context.Context) error {
 	ready := func() int {
-		log, _ := os.ReadFile(filepath.Join(a.home, "eksflow-worker.log")) // There is none before the first worker.
+		log, _ := os.ReadFile(filepath.Join(t.home, "eksflow-worker.log")) // There is none before the first worker.
 		return bytes.Count(log, []byte(`"Ready"`))
 	}
 	before := ready()
-	worker, err := a.start(filepath.Join(a.bin, "eksflow-worker"))
+	worker, err := t.start(filepath.Join(t.bin, "eksflow-worker"))
 	if err != nil {
 		return err
 	}
-	a.worker = worker
+	t.worker = worker
 	return worker.WaitForReady(ctx, func(context.Context) error {
 		if ready() == before {
 			return errors.New("it has not logged Ready")
@@ -99,23 +99,24 @@ func (a *tenant) startWorker(ctx context.Context) error {
 	})
 }
 
-// startUpgrade goes straight to Temporal, where a starter for each cluster would crowd the machine.
-func (a *tenant) startUpgrade(ctx context.Context, cluster scenario.Cluster) (client.WorkflowRun, error) {
-	return a.startRun(ctx, a.upgradeInput(cluster, finalVersion))
+// startUpgrade starts a run through Temporal directly, since a CLI process for each cluster would overload the
+// machine.
+func (t *tenant) startUpgrade(ctx context.Context, cluster scenario.Cluster) (client.WorkflowRun, error) {
+	return t.startRun(ctx, t.upgradeInput(cluster, finalVersion))
 }
 
-func (a *tenant) startRun(ctx context.Context, input api.UpgradeInput) (client.WorkflowRun, error) {
-	return a.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: input.Cluster.Name, TaskQueue: a.name},
+func (t *tenant) startRun(ctx context.Context, input api.UpgradeInput) (client.WorkflowRun, error) {
+	return t.temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{ID: input.Cluster.Name, TaskQueue: t.name},
 		api.UpgradeClusterType, input)
 }
 
-func (a *tenant) upgradeInput(cluster scenario.Cluster, version string) api.UpgradeInput {
+func (t *tenant) upgradeInput(cluster scenario.Cluster, version string) api.UpgradeInput {
 	input := api.UpgradeInput{
 		Cluster: api.ClusterRef{Name: cluster.Name, Region: cluster.Region}, Version: api.MinorOf(version),
 		// A run that is blocked has nobody to wait for.
 		RunOptions: api.RunOptions{AutoApprove: true, Timeouts: api.Timeouts{Resume: api.Duration(time.Second)}},
 	}
-	input.Steady = new(api.Duration(a.scaled(steadyTime)))
+	input.Steady = new(api.Duration(t.scaled(steadyTime)))
 	return input
 }
 
@@ -130,7 +131,7 @@ func waitForDone(ctx context.Context, run client.WorkflowRun) error {
 	return nil
 }
 
-// lightCluster is one hop from the end, with the least that has every stage of an upgrade.
+// lightCluster returns the smallest cluster that has every stage of an upgrade, one hop below finalVersion.
 func (b *bench) lightCluster(name, region string) scenario.Cluster {
 	return scenario.Cluster{
 		Name: name, Region: region, Version: "1.33", Light: true, Behavior: b.behavior(refreshTime),

@@ -24,7 +24,7 @@ func (c *contender) runTofu(ctx context.Context, args ...string) error {
 	return c.execute(ctx, filepath.Join(c.root, ".tools", "bin", "tofu"), append(args, "-no-color")...)
 }
 
-// importIntoTofu is not timed: a user of OpenTofu has the cluster in its state already.
+// importIntoTofu imports the cluster. That is not timed, since a user of OpenTofu already has it in the state.
 func (c *contender) importIntoTofu(ctx context.Context) error {
 	if err := os.WriteFile(filepath.Join(c.home, "cluster.tf"), configuration, 0o600); err != nil {
 		return err
@@ -36,7 +36,7 @@ func (c *contender) importIntoTofu(ctx context.Context) error {
 	return c.apply(ctx, upgradePath[0], upgradePath[0].version)
 }
 
-// upgradeWithTofu applies once for each hop, with no pause for a person to edit or to read a plan.
+// upgradeWithTofu applies once for each hop, with no pause to edit or to read a plan.
 func (c *contender) upgradeWithTofu(ctx context.Context) error {
 	nodes := upgradePath[0].version
 	for _, s := range upgradePath[1:] {

@@ -29,7 +29,8 @@ const (
 // podTemplate is an everyday service with a sidecar. It names its node, which saves the scheduler's time.
 const podTemplate = `
 metadata:
-  labels: {app.kubernetes.io/name: %[1]s, app.kubernetes.io/instance: %[1]s, app.kubernetes.io/version: 1.2.3, helm.sh/chart: app-1.2.3}
+  labels: {app.kubernetes.io/name: %[1]s, app.kubernetes.io/instance: %[1]s, app.kubernetes.io/version: 1.2.3,
+    helm.sh/chart: app-1.2.3}
   annotations: {checksum/config: x%[3]x, prometheus.io/scrape: "true", prometheus.io/port: "9090"}
 spec:
   nodeName: %[2]s
@@ -49,7 +50,8 @@ spec:
     - {<<: *app, name: proxy, ports: [{name: metrics, containerPort: 9090}]}
 `
 
-// loadedCluster is reached through the sandbox's back door, which the journal does not see.
+// loadedCluster is a cluster with many workloads. Its client connects directly to the API server, so the journal does
+// not see it.
 type loadedCluster struct {
 	client    kubernetes.Interface
 	workloads int
@@ -59,9 +61,9 @@ func workloadMeta(i int) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: fmt.Sprint("app-", i), Namespace: fmt.Sprint("team-", i/workloadsPerNamespace)}
 }
 
-// createWorkloads returns when the real controllers have made every pod, and each is Ready.
-func (a *tenant) createWorkloads(ctx context.Context) (*loadedCluster, error) {
-	kubeconfig, err := a.control.Kubeconfig(ctx, a.name)
+// createWorkloads creates the workloads, and waits until every pod is Ready.
+func (t *tenant) createWorkloads(ctx context.Context) (*loadedCluster, error) {
+	kubeconfig, err := t.control.Kubeconfig(ctx, t.name)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +72,7 @@ func (a *tenant) createWorkloads(ctx context.Context) (*loadedCluster, error) {
 		return nil, err
 	}
 	config.QPS = -1
-	c := &loadedCluster{workloads: a.pods / podsPerWorkload}
+	c := &loadedCluster{workloads: t.pods / podsPerWorkload}
 	if c.client, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, err
 	}
@@ -149,7 +151,8 @@ func (c *loadedCluster) readyPods(ctx context.Context, i int) (int32, error) {
 	return deployment.Status.ReadyReplicas, err
 }
 
-// keepScaling adds a pod to a Deployment or takes it away, twice a second, so that there is always news to report.
+// keepScaling scales a Deployment up or down by one pod twice a second, so that the health watch always has changes to
+// process.
 func (c *loadedCluster) keepScaling(ctx context.Context) {
 	for n := 0; sleep(ctx, 500*time.Millisecond) == nil; n++ {
 		meta := workloadMeta(1 + n/2*statefulEvery%(c.workloads-c.workloads%statefulEvery))

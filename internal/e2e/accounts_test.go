@@ -49,7 +49,8 @@ func TestClusterInAnotherAccount(t *testing.T) {
 
 	h.startWorker("--allow-account", otherAccount, "--allow-role",
 		"arn:aws:iam::*:role/shop*", "--allow-workflow", "UpgradeCluster")
-	h.upgrade("1.34", "--yes", "--assume-role", role.ARN).wantExit(2).wantOutput("cannot assume "+role.ARN, "--external-id")
+	h.upgrade("1.34", "--yes", "--assume-role", role.ARN).wantExit(2).
+		wantOutput("cannot assume "+role.ARN, "--external-id")
 	h.upgrade("1.34", "--yes", "--assume-role", role.ARN, "--external-id", "team-red").wantExit(2).
 		wantOutput("cannot assume " + role.ARN)
 
@@ -73,7 +74,7 @@ func TestClusterInAnotherAccount(t *testing.T) {
 	}), "the worker's own identity only assumes the role")
 }
 
-// waitForSessionExpiry returns when a session that begins now has expired, and so has every earlier one.
+// waitForSessionExpiry waits until a session that starts now has expired, and so every earlier one has.
 func (h *harness) waitForSessionExpiry(role scenario.Role) {
 	h.t.Helper()
 	config := otherUserConfig()
@@ -111,7 +112,8 @@ func TestWorkerRefusesWhatIsOutsideItsLimits(t *testing.T) {
 	h.upgrade("1.34", "--yes", "--assume-role", rolePrefix+"eksflow-near").wantExit(3).
 		wantOutput("may not work in account "+account, "--allow-account")
 	h.upgrade("1.34", "--yes", "--account", otherAccount).wantExit(3).wantOutput("may not work in account " + account)
-	h.upgrade("1.34", "--yes", "--assume-role", allowed).wantExit(3).wantOutput("may not run UpgradeCluster", "--allow-workflow")
+	h.upgrade("1.34", "--yes", "--assume-role", allowed).wantExit(3).
+		wantOutput("may not run UpgradeCluster", "--allow-workflow")
 
 	// Having a parent is not enough: it must be a fleet.
 	parents := worker.New(sandbox.temporal, h.name+"-parents", worker.Options{DeadlockDetectionTimeout: waitTimeout})

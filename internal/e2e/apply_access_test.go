@@ -56,7 +56,7 @@ func TestAccessMigratesFromAWSAuthToEntries(t *testing.T) {
 		h.apply("accessConfig: {authenticationMode: API}").wantExit(3).wantOutput(rolePrefix+"alice", rolePrefix+"bob")
 	})
 
-	// EKS makes the creator's entry on the way, and the file's must be laid over it.
+	// EKS creates the creator's entry during the migration, and the file's entry must update it.
 	file := `accessConfig: {authenticationMode: API}
 accessEntries:
   - {principalArn: ROLE/alice, username: alice}
@@ -82,8 +82,9 @@ accessEntries:
 		"only what eksflow made is pruned")
 }
 
-// fargateOnly has eksflow's only access in the file.
-const fargateOnly = newClusterFields + `accessConfig: {authenticationMode: API, bootstrapClusterCreatorAdminPermissions: false}
+// fargateOnly is a cluster file that gives the creator no access, so eksflow's access must come from the file.
+const fargateOnly = newClusterFields + `accessConfig: {authenticationMode: API,
+  bootstrapClusterCreatorAdminPermissions: false}
 fargateProfiles: [{name: system, podExecutionRoleArn: ROLE/fargate, selectors: [{namespace: kube-system}]}]
 `
 
@@ -100,7 +101,7 @@ func TestApplyNeverLocksItselfOut(t *testing.T) {
 	require.NoError(t, sandbox.control.SetBehavior(h.ctx, h.name, scenario.Behavior{CoreDNSEC2Annotation: new(true)}))
 	h.apply(fargateOnly).wantExit(3).wantOutput("would lock it out")
 
-	// A run that stops before it has let itself in is finished by the next.
+	// A run that stops before it has granted itself access is finished by the next run.
 	h.addFault(scenario.Fault{
 		Kind: scenario.Error, Operation: "CreateAccessEntry", Times: 1, Status: 403, Code: "AccessDeniedException",
 	})

@@ -17,9 +17,11 @@ func TestDataDeletedWithAnAddonOrNodeGroupNeedsAWaiver(t *testing.T) {
 		"jsonpath={.items[0].metadata.name}")
 	volume := func(name, node string) string {
 		return fmt.Sprintf(
-			`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+			`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {capacity: {storage: 1Gi},
+  accessModes: [ReadWriteOnce],
  local: {path: /mnt/disk}, claimRef: {namespace: default, name: %[1]s},
- nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}}}`, name, node)
+ nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In,
+   values: [%s]}]}]}}}}`, name, node)
 	}
 	h.kubectlApply(yamlStream(volume("here", node), volume("elsewhere", "another-node"),
 		`{apiVersion: v1, kind: Pod, metadata: {name: bare}, spec: {nodeName: `+node+
@@ -31,7 +33,8 @@ func TestDataDeletedWithAnAddonOrNodeGroupNeedsAWaiver(t *testing.T) {
 	h.kubectlApply(`{apiVersion: example.com/v1, kind: Kzones, metadata: {name: shop}}`)
 
 	waivers := func(file string) (all []string) {
-		for _, blocker := range h.apply(file, "--prune", "--dry-run", "-o", "json").wantExit(3).decodeRun().Plan.Blockers() {
+		for _, blocker := range h.apply(file, "--prune", "--dry-run", "-o", "json").wantExit(3).
+			decodeRun().Plan.Blockers() {
 			all = append(all, "--waive="+blocker.Waiver)
 		}
 		return all

@@ -16,7 +16,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// setupWorker runs the test in parallel, with a worker.
+// setupWorker marks the test as parallel, and returns a harness with a worker and no cluster.
 func setupWorker(t *testing.T) *harness {
 	t.Helper()
 	t.Parallel()
@@ -205,7 +205,8 @@ addons: [{name: coredns}]`).wantExit(0)
 func TestNewClusterWithSlowEndpoint(t *testing.T) {
 	t.Parallel()
 	const file = newClusterFields + `accessConfig: {authenticationMode: CONFIG_MAP}
-awsAuth: {mapRoles: [{rolearn: ROLE/team/workers, username: "system:node:{{EC2PrivateDNSName}}", groups: ["system:bootstrappers", "system:nodes"]}]}`
+awsAuth: {mapRoles: [{rolearn: ROLE/team/workers, username: "system:node:{{EC2PrivateDNSName}}",
+  groups: ["system:bootstrappers", "system:nodes"]}]}`
 
 	t.Run("is waited for", func(t *testing.T) {
 		h := setupWorker(t)
@@ -232,7 +233,8 @@ awsAuth: {mapRoles: [{rolearn: ROLE/team/workers, username: "system:node:{{EC2Pr
 	t.Run("is never a success if it never does", func(t *testing.T) {
 		h := setupWorker(t)
 		h.addFault(scenario.Fault{Kind: scenario.KubeError, Cluster: h.name, Status: 401})
-		h.apply(file, "--timeout", "read=3s").wantExit(1).wantOutput("does not know "+h.user.ARN, "aws eks create-access-entry")
+		h.apply(file, "--timeout", "read=3s").wantExit(1).wantOutput("does not know "+h.user.ARN,
+			"aws eks create-access-entry")
 		require.Equal(t, types.ClusterStatusActive, h.cluster().Status, "a failure deletes nothing")
 	})
 }

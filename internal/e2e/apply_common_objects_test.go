@@ -7,10 +7,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// commonObjects are those that the API server or a controller changes after they are written.
+// commonObjects returns objects that the API server or a controller changes after they are written.
 func commonObjects(name string) string {
 	const pod = `{metadata: {creationTimestamp: null, labels: {app: NAME}}, spec: {tolerations: [], nodeSelector: {},
-  containers: [{name: main, image: web, env: [{name: EMPTY, value: ""}], resources: {requests: {cpu: 0.1, memory: 0.125Gi}}}]}}`
+  containers: [{name: main, image: web, env: [{name: EMPTY, value: ""}], resources: {requests: {cpu: 0.1,
+    memory: 0.125Gi}}}]}}`
 	return strings.ReplaceAll(yamlStream(
 		`{apiVersion: apps/v1, kind: Deployment, metadata: {name: NAME}, spec: {selector: {matchLabels: {app: NAME}},`+
 			` template: `+pod+`}}`,
@@ -18,15 +19,19 @@ func commonObjects(name string) string {
  spec: {minReplicas: 2, maxReplicas: 3, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: NAME}}}`,
 		`{apiVersion: v1, kind: Service, metadata: {name: NAME}, spec: {type: NodePort, selector: {app: NAME}, `+
 			`ports: [{port: 80}]}}`,
-		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: NAME-db}, spec: {serviceName: NAME, selector: {matchLabels: {app: NAME-db}},
+		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: NAME-db}, spec: {serviceName: NAME,
+  selector: {matchLabels: {app: NAME-db}},
  template: {metadata: {labels: {app: NAME-db}}, spec: {containers: [{name: main, image: db}]}},
- volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1024Mi}}}}]}}`,
+ volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce],
+   resources: {requests: {storage: 1024Mi}}}}]}}`,
 		`{apiVersion: batch/v1, kind: CronJob, metadata: {name: NAME}, spec: {schedule: "* * * * *",
  jobTemplate: {spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: report}]}}}}}}`,
 		`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: NAME}, rules: [],
  aggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}}]}}`,
-		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: NAME}, webhooks: [{name: NAME.example.com,
- sideEffects: None, admissionReviewVersions: [v1], clientConfig: {caBundle: Cg==, service: {namespace: default, name: NAME}}}]}`,
+		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: NAME},
+  webhooks: [{name: NAME.example.com,
+ sideEffects: None, admissionReviewVersions: [v1], clientConfig: {caBundle: Cg==, service: {namespace: default,
+   name: NAME}}}]}`,
 		`{apiVersion: v1, kind: ServiceAccount, metadata: {name: NAME}}`,
 		`{apiVersion: v1, kind: Secret, type: kubernetes.io/service-account-token,
  metadata: {name: NAME, annotations: {kubernetes.io/service-account.name: NAME}}}`,
@@ -54,7 +59,8 @@ func TestCommonObjectsConvergeAndArePrunedWithoutWarnings(t *testing.T) {
 		"--type", "json",
 		"-p", `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": "Y2E="}]`)
 	h.requireNoWrites(func() {
-		require.NotContains(t, h.apply(file("a"), "--prune").wantExit(0).wantOutput("Nothing to do").output(), "WARNING")
+		require.NotContains(t,
+			h.apply(file("a"), "--prune").wantExit(0).wantOutput("Nothing to do").output(), "WARNING")
 	})
 
 	h.apply(file("b"), "--prune").wantExit(0).wantOutput("- delete ConfigMap default/settings-")

@@ -51,7 +51,7 @@ func TestImmutableChangeReplacesANodeGroup(t *testing.T) {
 	require.Equal(t, types.NodegroupStatusActive, h.nodeGroup("web").Status)
 	require.NotContains(t, h.kubectl("get", "nodes"), "SchedulingDisabled")
 
-	// A budget that allows nothing holds the drain, and a cancel gives the nodes back.
+	// A PodDisruptionBudget that allows no eviction blocks the drain, and a cancel uncordons the nodes.
 	run := h.apply(bigger, waiver...).wantOutput("disruption budget app")
 	h.eksflow("cancel", h.name).wantExit(0)
 	run.wantExit(1)

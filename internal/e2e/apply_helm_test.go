@@ -15,7 +15,7 @@ func webRelease(image string) string {
 	return "releases: [{name: web, namespace: shop, chart: " + webChart() + ", values: {image: '" + image + "'}}]"
 }
 
-// revisions asks the real helm CLI for the status of each revision.
+// revisions returns the status of each revision, according to the Helm CLI.
 func (h *harness) revisions(namespace, name string) (statuses []string) {
 	h.t.Helper()
 	for _, revision := range decodeStdout[[]struct{ Status string }](h.helm("history", name, "-n", namespace, "-o",
@@ -72,7 +72,7 @@ func TestOnlyOwnInterruptedHelmOperationIsRecovered(t *testing.T) {
 		h.requireDeployed(image)
 	}
 
-	// The helm CLI takes its turn on the release, and dies at it.
+	// The Helm CLI starts an upgrade of the release, and is killed during it.
 	theirs := h.helm("upgrade", "web", webChart(), "-n", "shop", "--set", "image=broken", "--wait")
 	eventually(t, "their upgrade to begin", func() bool {
 		require.False(t, theirs.hasExited(), theirs.output())
@@ -80,7 +80,8 @@ func TestOnlyOwnInterruptedHelmOperationIsRecovered(t *testing.T) {
 	})
 	theirs.stop(syscall.SIGKILL)
 	h.requireNoWrites(func() {
-		h.apply(webRelease("web:3"), "--timeout", "item=3s").wantExit(1).wantOutput("another Helm client", "pending-upgrade")
+		h.apply(webRelease("web:3"), "--timeout", "item=3s").wantExit(1).
+			wantOutput("another Helm client", "pending-upgrade")
 	})
 	h.helm("rollback", "web", "-n", "shop").wantExit(0)
 	h.kubectl("delete", "service/web", "-n", "shop")
@@ -91,7 +92,8 @@ func TestOnlyOwnInterruptedHelmOperationIsRecovered(t *testing.T) {
 func TestChartCRDsFollowTheirPolicyAndAreNeverDeleted(t *testing.T) {
 	h := setupCluster(t, scenario.Cluster{Version: "1.34"})
 	file := func(description, policy string) string {
-		chart := h.writeChart("operator", "crds/gears.yaml", yamlStream(crd("gears", description)), "templates/cogs.yaml",
+		chart := h.writeChart("operator", "crds/gears.yaml", yamlStream(crd("gears", description)),
+			"templates/cogs.yaml",
 			yamlStream(crd("cogs", "templated")),
 			"templates/gear.yaml", "apiVersion: example.com/v1\nkind: Kgears\nmetadata: {name: one}\n")
 		return "releases: [{name: operator, namespace: default, chart: " + chart + policy + "}]"

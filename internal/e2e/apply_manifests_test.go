@@ -76,7 +76,7 @@ patches:
 	const configMaps, deployments = " /api/v1/namespaces/default/configmaps/",
 		" /apis/apps/v1/namespaces/default/deployments"
 
-	// A workload that is not ready holds back what depends on it, and nothing else.
+	// A workload that is not ready blocks the items that depend on it, and no others.
 	h.apply(file(deployment("db", "broken", 1)), "--timeout", "item=5s").wantExit(1).
 		wantOutput("Deployment default/db", "after 5s")
 	require.Equal(t, "1", h.getField("default", "configmap/aside", "{.data.key}"))
@@ -107,7 +107,8 @@ func TestConflictsAndImmutableFieldsNeedConsent(t *testing.T) {
 	}
 	app := deployment("app", "app", 1)
 	h.apply(file("", app)).wantExit(0)
-	h.kubectlApply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: app}, spec: {replicas: 3}}`, "--field-manager",
+	h.kubectlApply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: app},
+  spec: {replicas: 3}}`, "--field-manager",
 		"autoscaler", "--force-conflicts")
 
 	h.requireNoWrites(func() {
@@ -125,7 +126,8 @@ func TestConflictsAndImmutableFieldsNeedConsent(t *testing.T) {
 	require.Equal(t, "other", h.getField("default", "deployment/app", "{.spec.selector.matchLabels.app}"))
 }
 
-// startWebhook serves admission reviews on loopback, once up is set. It denies objects named denied.
+// startWebhook starts an admission webhook on loopback, and returns its configuration. It answers 503 until up is set,
+// and denies objects that are named denied.
 func startWebhook(t *testing.T, up *atomic.Bool, operation, resource string) string {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
 		var review admission.AdmissionReview
@@ -166,7 +168,7 @@ func TestWebhookThatIsDownIsAwaitedAndOneThatDeniesIsNot(t *testing.T) {
 	require.NotContains(t, h.apply(file("denied")).wantExit(1).wantOutput("against policy").output(), "retry")
 }
 
-// randomText does not compress.
+// randomText returns text that does not compress.
 func randomText(seed uint64, size int) string {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8)}).Read(data)
@@ -185,7 +187,8 @@ func TestLargeBundleIsAppliedAndATooLargeOneIsRefused(t *testing.T) {
 
 	h.writeFile("bundle.yaml", strings.Repeat(bundle, 10))
 	h.apply(file).wantExit(2).wantOutput("limit of 20 MiB", "split it")
-	h.writeFile("bundle.yaml", yamlStream(configMap("a", randomText(1, 750_000)), configMap("b", randomText(2, 750_000))))
+	h.writeFile("bundle.yaml",
+		yamlStream(configMap("a", randomText(1, 750_000)), configMap("b", randomText(2, 750_000))))
 	h.apply(file).wantExit(2).wantOutput("the limit is 1900 kB", "download the largest")
 
 	h.writeFile("bundle.yaml", bundle)
@@ -206,7 +209,7 @@ func TestTwoHundredItemsAtTheInlineLimit(t *testing.T) {
 		return strings.Join(lines, "\n")
 	}
 	h.apply(file(7_100)).wantExit(2).wantOutput("the limit is 1900 kB")
-	// Each pass over the items gets its own patience.
+	// Each pass over the items gets its own timeout.
 	h.apply(file(6_700)).wantOutput("Lock the cluster", "to verify that no changes remain").wantExit(0)
 	require.Equal(t, 200, strings.Count(h.kubectl("get", "configmaps", "-o", "name"), "item-"))
 }

@@ -39,7 +39,8 @@ func TestManifestObjects(t *testing.T) {
 			h := shared.forSubtest(t)
 			records := metav1.ListOptions{LabelSelector: "eksflow.io/inventory"}
 			require.NoError(t,
-				h.adminClient().CoreV1().ConfigMaps("kube-system").DeleteCollection(h.ctx, metav1.DeleteOptions{}, records))
+				h.adminClient().CoreV1().ConfigMaps("kube-system").
+					DeleteCollection(h.ctx, metav1.DeleteOptions{}, records))
 			test.run(h)
 		})
 	}
@@ -87,16 +88,18 @@ func testNamespaceIsProtected(h *harness) {
 	all := append(dataLossWaivers("Namespace team", "PersistentVolumeClaim team/by-hand"), "--prune")
 
 	h.requireNoWrites(func() {
-		h.apply(without+release, all...).wantExit(3).wantOutput("still-in-file", "Deployment team/web of web would go with it")
-		h.apply(without, "--prune", "--dry-run").wantExit(3).wantOutput("it still holds PersistentVolumeClaim team/by-hand]",
-			"data-loss:Namespace team", "data-loss:PersistentVolumeClaim team/by-hand")
+		h.apply(without+release, all...).wantExit(3).wantOutput("still-in-file",
+			"Deployment team/web of web would go with it")
+		h.apply(without, "--prune", "--dry-run").wantExit(3).
+			wantOutput("it still holds PersistentVolumeClaim team/by-hand]",
+				"data-loss:Namespace team", "data-loss:PersistentVolumeClaim team/by-hand")
 	})
 	h.apply(without, all...).wantExit(0).wantOutput("delete PersistentVolumeClaim team/by-hand, with Namespace team")
 	require.Empty(h.t, h.uid("", "namespace/team"))
 }
 
 func testEmptiedNamespaceIsDeleted(h *harness) {
-	// The Namespace's manifest is the first to be removed, but for what is in it.
+	// By name, the Namespace's manifest would be removed first. Its contents must change that order.
 	h.apply(manifestsFile(
 		manifestItem("a-app", "namespace: brief, ", deployment("app", "app", 1)),
 		manifestItem("z-space", "", namespaceNamed("brief"), withMetadata(configMap("own", "1"), "namespace: brief")),
@@ -166,7 +169,8 @@ func testApprovalCoversOnlyItsDeletions(h *harness) {
 	h.apply(manifestsFile(manifestItem("growing", "", append(objects, plainClaim("late"))...))).wantExit(0).
 		wantOutput("PersistentVolumeClaim default/late: created")
 	h.requireNoWrites(func() {
-		h.eksflow(append([]string{"apply", "-f", h.writeClusterFile(""), "--plan-hash", hash}, pruning...)...).wantExit(3).wantOutput(hash)
+		h.eksflow(append([]string{"apply", "-f", h.writeClusterFile(""), "--plan-hash", hash}, pruning...)...).
+			wantExit(3).wantOutput(hash)
 		h.apply(manifestsFile(manifestItem("growing", "", objects[0])), "--prune", "--dry-run").wantExit(3).
 			wantOutput("delete PersistentVolumeClaim default/late [data", "delete ConfigMap default/filler-54")
 	})
@@ -187,7 +191,8 @@ func testReplacementIsValidatedFirst(h *harness) {
 	h.apply(file(plainClaim("disk"), service("10.100.0.80", "TCP"))).wantExit(0)
 	uid := h.uid("tight", "pvc/disk")
 	waiver := dataLossWaivers("PersistentVolumeClaim tight/disk")
-	h.kubectlApply(`{apiVersion: v1, kind: Pod, metadata: {name: reader}, spec: {containers: [{name: main, image: app}],`+
+	h.kubectlApply(`{apiVersion: v1, kind: Pod, metadata: {name: reader}, spec: {containers: [{name: main,
+  image: app}],`+
 		` volumes: [{name: disk, persistentVolumeClaim: {claimName: disk}}]}}`, "-n", "tight")
 
 	changed := file(claimWith("disk", "ReadWriteMany"), service("10.100.0.81", "TCP"))
@@ -295,7 +300,8 @@ func testReferencedObjectsAreAppliedFirst(h *harness) {
 }
 
 func testAdoptionFromKubectl(h *harness) {
-	// A quantity and a field selector are stored otherwise than they are written, as in Flux's install manifest.
+	// The server stores a quantity and a field selector in another form than they are written, as in Flux's install
+	// manifest.
 	controller := func(env, probe string) string {
 		return strings.Replace(deployment("controller", "app", 1), `image: "app"`,
 			`image: app, resources: {limits: {cpu: 1000m}}, livenessProbe: {`+probe+
@@ -307,7 +313,8 @@ func testAdoptionFromKubectl(h *harness) {
 	const level, byHTTP = ", {name: LEVEL, value: debug}", "httpGet: {port: 80}"
 	other := func(probe string) string { return strings.ReplaceAll(controller("", probe), "controller", "other") }
 	h.kubectl("apply", "-f",
-		h.writeFile("theirs.yaml", yamlStream(controller(level, byHTTP), other(byHTTP), deployment("partial", "app", 1))))
+		h.writeFile("theirs.yaml",
+			yamlStream(controller(level, byHTTP), other(byHTTP), deployment("partial", "app", 1))))
 	h.kubectlApply(settings("adopted", "kept: a, stale: b"))
 	h.kubectl("label", "configmap/adopted", "team=blue")
 	pods := h.kubectl("get", "replicasets", "-l", "app=controller", "-o", "name")

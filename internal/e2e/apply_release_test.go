@@ -25,8 +25,9 @@ func (h *harness) runReleaseCases(cases ...releaseCase) {
 		h.t.Run(c.name, func(t *testing.T) {
 			sub := h.forSubtest(t)
 			t.Cleanup(func() {
-				err := h.adminClient().CoreV1().ConfigMaps("kube-system").DeleteCollection(h.ctx, metav1.DeleteOptions{},
-					metav1.ListOptions{LabelSelector: "eksflow.io/inventory"})
+				err := h.adminClient().CoreV1().ConfigMaps("kube-system").
+					DeleteCollection(h.ctx, metav1.DeleteOptions{},
+						metav1.ListOptions{LabelSelector: "eksflow.io/inventory"})
 				require.NoError(t, err)
 			})
 			c.run(t, sub)
@@ -39,7 +40,7 @@ type releaseCase struct {
 	run  func(*testing.T, *harness)
 }
 
-// releaseOf is one member of a file's releases, in the namespace default.
+// releaseOf returns one entry of a file's releases, in the namespace default.
 func releaseOf(name, chart, more string) string {
 	return fmt.Sprintf("{name: %s, namespace: default, chart: %s, %s}", name, chart, more)
 }
@@ -50,7 +51,7 @@ func withAnnotation(object, annotation string) string {
 	return strings.Replace(object, "metadata: {", "metadata: {annotations: {"+annotation+"}, ", 1)
 }
 
-// listChart renders the objects that its values list.
+// listChart writes a chart that renders the objects in its values.
 func (h *harness) listChart() string {
 	return h.writeChart("listed", "templates/all.yaml", "{{ range .Values.objects }}\n---\n{{ toYaml . }}\n{{ end }}")
 }
@@ -130,7 +131,8 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 				{releasesOf(h.releaseWith("renamed", "", claim)), "renamed"},
 				{manifest("", labelled), "m manifest"},
 			} {
-				require.NotContains(t, h.apply(move.file, "--prune").wantExit(0).output(), "delete PersistentVolumeClaim")
+				require.NotContains(t, h.apply(move.file, "--prune").wantExit(0).output(),
+					"delete PersistentVolumeClaim")
 				require.Equal(t, uid+" "+move.owner, strings.TrimSpace(h.getField("default", "pvc/moved",
 					`{.metadata.uid}{.metadata.deletionTimestamp} `+
 						`{.metadata.annotations.meta\.helm\.sh/release-name}`+
@@ -183,7 +185,7 @@ func TestReleasesDeleteOnlyWhatThePlanNames(t *testing.T) {
 	)
 }
 
-// setRevisionStatus changes the status in a revision's record, to what a killed client would have left.
+// setRevisionStatus changes the status in a stored Helm revision to what a killed client would have left.
 func (h *harness) setRevisionStatus(name string, revision int, from, to string) {
 	h.t.Helper()
 	secrets := h.adminClient().CoreV1().Secrets("default")
@@ -207,7 +209,7 @@ func hookJob(name, events, image, more string) string {
 		`%s}]}}, %s}}`, name, events, image, more)
 }
 
-// randomCertTemplate is a chart that renders differently each time, and has a List.
+// randomCertTemplate is a chart template that renders differently each time, and has a List.
 const randomCertTemplate = `{{ $ca := genCA "webhook" 1 }}
 apiVersion: v1
 kind: List
@@ -224,19 +226,20 @@ spec: {hard: {cpu: 0.5}, scopes: [Terminating], unknownField: 1}
 
 func TestReleasesMatchTheirFile(t *testing.T) {
 	setupCluster(t, basicCluster()).runReleaseCases(
-		releaseCase{"a corrected value reaches a custom resource after a failed install", func(t *testing.T, h *harness) {
-			file := func(spec, image string) string {
-				return releasesOf(h.releaseWith("sized", "", crd("sizes", "s"),
-					hookJob("check", "post-install", image, "ttlSecondsAfterFinished: 0"),
-					"{apiVersion: example.com/v1, kind: Ksizes, metadata: {name: one}, spec: "+spec+"}"))
-			}
-			h.apply(file("{size: 1, mistake: x}", "failing")).wantExit(1).
-				wantOutput("Job default/check, a post-install hook of release default/sized, failed")
-			h.apply(file("{size: 2}", "check")).wantExit(0)
-			require.JSONEq(t, `{"size":2}`, h.getField("default", "ksizes/one", "{.spec}"))
-		}},
+		releaseCase{"a corrected value reaches a custom resource after a failed install",
+			func(t *testing.T, h *harness) {
+				file := func(spec, image string) string {
+					return releasesOf(h.releaseWith("sized", "", crd("sizes", "s"),
+						hookJob("check", "post-install", image, "ttlSecondsAfterFinished: 0"),
+						"{apiVersion: example.com/v1, kind: Ksizes, metadata: {name: one}, spec: "+spec+"}"))
+				}
+				h.apply(file("{size: 1, mistake: x}", "failing")).wantExit(1).
+					wantOutput("Job default/check, a post-install hook of release default/sized, failed")
+				h.apply(file("{size: 2}", "check")).wantExit(0)
+				require.JSONEq(t, `{"size":2}`, h.getField("default", "ksizes/one", "{.spec}"))
+			}},
 
-		releaseCase{"drift by hand is mended, and a controller's fields are left", func(t *testing.T, h *harness) {
+		releaseCase{"manual drift is repaired, and a controller's fields are left", func(t *testing.T, h *harness) {
 			file := releasesOf(releaseOf("web", webChart(),
 				"values: {image: 'web:1', nodeSelector: {kubernetes.io/os: linux}}")) +
 				"patches: [{name: anywhere, dependsOn: [web], target: {apiVersion: apps/v1, kind: Deployment, " +
@@ -274,7 +277,8 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 			func(t *testing.T, h *harness) {
 				chart := h.writeChart("random", "templates/all.yaml", randomCertTemplate)
 				helm4 := func(args ...string) {
-					h.start(filepath.Join("..", "helm4", "bin", "helm"), append(args, "--kubeconfig", h.adminKubeconfig())...).
+					h.start(filepath.Join("..", "helm4", "bin", "helm"),
+						append(args, "--kubeconfig", h.adminKubeconfig())...).
 						wantExit(0)
 				}
 				h.helm("install", "three", chart, "--set", "data.a=b,data.old=x").wantExit(0)
@@ -369,7 +373,9 @@ func TestReleasesMatchTheirFile(t *testing.T) {
 				require.Equal(t,
 					[]string{"POST" + accounts, "POST" + jobs, "POST" + jobs, "DELETE" + accounts + "/migrate"}, writes)
 				require.Equal(t, []string{"deployed"}, h.revisions("default", "migrated"))
-				eventually(t, "the first Job's time to live to end", func() bool { return h.liveUID("job/backup") == "" })
+				eventually(t, "the first Job's time to live to end", func() bool {
+					return h.liveUID("job/backup") == ""
+				})
 			}},
 	)
 }

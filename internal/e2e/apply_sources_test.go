@@ -21,7 +21,7 @@ import (
 
 func digestOf(data string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(data))) }
 
-// addOCIArtifact is the paths at which a registry serves one layer, and its manifest's digest.
+// addOCIArtifact adds the registry paths of a one-layer artifact to paths, and returns its manifest's digest.
 func addOCIArtifact(paths map[string]string, repository, tag, layer string) string {
 	manifest := fmt.Sprintf(`{"schemaVersion":2,"mediaType":"application/vnd.oci.image.manifest.v1+json",`+
 		`"layers":[{"mediaType":"application/tar+gzip","digest":%q,"size":%d}]}`,
@@ -33,7 +33,7 @@ func addOCIArtifact(paths map[string]string, repository, tag, layer string) stri
 	return digestOf(manifest)
 }
 
-// basicAuthHandler answers those who log in as user.
+// basicAuthHandler serves paths to clients that log in as user.
 func basicAuthHandler(paths map[string]string, user string) http.Handler {
 	return http.HandlerFunc(func(out http.ResponseWriter, in *http.Request) {
 		content, found := paths[in.URL.Path]
@@ -51,7 +51,8 @@ func basicAuthHandler(paths map[string]string, user string) http.Handler {
 	})
 }
 
-// serveAsECR has the worker reach a loopback registry under ECR's host name, through a proxy that goes nowhere else.
+// serveAsECR makes the worker reach a loopback registry under ECR's host name, through a proxy that connects only to
+// it.
 func (h *harness) serveAsECR(host string, handler http.Handler) {
 	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
 	require.NoError(h.t, err)

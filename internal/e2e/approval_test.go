@@ -23,9 +23,11 @@ func TestPlanWaitsForApprovalOfItsHash(t *testing.T) {
 		return h.eksflow("status", h.name, "-o", "json").wantExit(0).decodeRun().Outcome == api.Refused
 	})
 
-	waiting := h.upgrade("1.34", "-o", "json").wantExit(4).wantOutput("Roll node group web from 1.33 to 1.34").decodeRun()
+	waiting := h.upgrade("1.34", "-o", "json").wantExit(4).
+		wantOutput("Roll node group web from 1.33 to 1.34").decodeRun()
 	require.Equal(t, dry.PlanHash, waiting.PlanHash)
-	require.Equal(t, waiting.RunID, h.upgrade("1.34", "-o", "json").wantExit(4).wantOutput("attached").decodeRun().RunID)
+	require.Equal(t, waiting.RunID,
+		h.upgrade("1.34", "-o", "json").wantExit(4).wantOutput("attached").decodeRun().RunID)
 	h.eksflow("approve", h.name, "--plan-hash", otherHash).wantExit(3).wantOutput(dry.PlanHash)
 	require.NoError(t,
 		sandbox.temporal.SignalWorkflow(h.ctx, waiting.WorkflowID, "", "approve",
@@ -59,7 +61,8 @@ func TestApprovalIsVoidIfThePlanChanges(t *testing.T) {
 	require.Empty(t, h.awsWrites())
 
 	h.start("temporal", "workflow", "signal", "--name", "approve", "--workflow-id", second).wantExit(0)
-	require.Equal(t, "signal", h.eksflow("watch", "--workflow-id", second, "-o", "json").wantExit(0).decodeRun().Approved.Via)
+	require.Equal(t, "signal",
+		h.eksflow("watch", "--workflow-id", second, "-o", "json").wantExit(0).decodeRun().Approved.Via)
 	require.Equal(t, []string{"UpdateNodegroupVersion b"}, h.awsWrites())
 }
 
@@ -75,7 +78,8 @@ func TestRunHoldsTheClusterLockUntilItCloses(t *testing.T) {
 	require.Equal(t, holder, h.upgrade("1.34", "--yes", "-o", "json").wantExit(5).decodeRun().Holder.WorkflowID)
 	h.upgrade("1.34", "--yes", "--lock-timeout", "1s").wantExit(5).wantOutput(holder)
 	h.upgrade("1.34", "--dry-run").wantExit(0)
-	queued := h.upgrade("1.34", "--yes", "--lock-timeout", "10m").wantOutput("run " + holder + " to release the cluster")
+	queued := h.upgrade("1.34", "--yes", "--lock-timeout", "10m").
+		wantOutput("run " + holder + " to release the cluster")
 	require.Len(t, h.awsWrites(), 1)
 
 	h.start("temporal", "workflow", "terminate", "--workflow-id", holder).wantExit(0)
@@ -91,7 +95,7 @@ func TestRunHoldsTheClusterLockUntilItCloses(t *testing.T) {
 func TestRunsThatStartTogetherHaveOneWriter(t *testing.T) {
 	h := setupCluster(t, clusterWithOldGroups("web"))
 	hold := h.holdOperation("UpdateNodegroupVersion")
-	// Both are past the early look at the lock, so only the lock itself can part them.
+	// Both have passed the early lock check, so only the lock itself can stop one.
 	runs := []string{
 		h.upgrade("1.34", "-o", "json").wantExit(4).decodeRun().WorkflowID,
 		h.upgrade("1.34", "--approval-timeout", "1h", "-o", "json").wantExit(4).decodeRun().WorkflowID,

@@ -81,7 +81,8 @@ func TestBadInputIsRefusedByCLIAndWorkflow(t *testing.T) {
 				defer h.addFault(scenario.Fault{Kind: test.fault, Cluster: h.name}).remove()
 			}
 			named := strings.NewReplacer("NAME", h.name)
-			h.eksflow(strings.Fields("upgrade --yes " + named.Replace(test.flags))...).wantExit(2).wantOutput(test.want...)
+			h.eksflow(strings.Fields("upgrade --yes " + named.Replace(test.flags))...).wantExit(2).
+				wantOutput(test.want...)
 			h.temporal("execute", "UpgradeCluster", fmt.Sprint(h.name, "-", i),
 				`{"autoApprove":true,`+named.Replace(test.input)+`}`).
 				wantExit(1).wantOutput(test.want...).wantOutput("BadInput", "Nothing was changed")
@@ -100,7 +101,8 @@ func TestMissingPermissionFailsAtOnce(t *testing.T) {
 		Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Status: 403, Code: "AccessDeniedException",
 		Message: "not authorized",
 	})
-	h.upgrade("1.34", "--yes").wantExit(1).wantOutput("UpdateNodegroupVersion was denied", "Allow that action for "+h.user.ARN)
+	h.upgrade("1.34", "--yes").wantExit(1).
+		wantOutput("UpdateNodegroupVersion was denied", "Allow that action for "+h.user.ARN)
 	require.Equal(t, 1, denied.hits())
 }
 

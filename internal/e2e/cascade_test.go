@@ -13,7 +13,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// newKubeClient is a new one of the product's own clients, through the back door.
+// newKubeClient returns the product's own Kubernetes client, with the sandbox administrator's access.
 func (h *harness) newKubeClient() *kube.Client {
 	config, err := clientcmd.BuildConfigFromFlags("", h.adminKubeconfig())
 	require.NoError(h.t, err)
@@ -24,7 +24,8 @@ func (h *harness) newKubeClient() *kube.Client {
 	return client
 }
 
-// deletionsOf takes objects as "API-VERSION KIND [NAMESPACE/]NAME".
+// deletionsOf returns all that deleting the objects would delete. Each is given as "API-VERSION KIND
+// [NAMESPACE/]NAME".
 func (h *harness) deletionsOf(client *kube.Client, objects ...string) []api.Deletion {
 	var roots []*kube.Object
 	for _, object := range objects {
@@ -43,7 +44,7 @@ func (h *harness) deletionsOf(client *kube.Client, objects ...string) []api.Dele
 	return deletions
 }
 
-// deletionNames marks data with an exclamation mark.
+// deletionNames names each deletion, and appends "!" to those that lose data.
 func deletionNames(deletions []api.Deletion) (names []string) {
 	for _, d := range deletions {
 		names = append(names, d.Kind+" "+d.Name+strings.Repeat("!", min(len(d.Data), 1)))
@@ -130,7 +131,8 @@ func testCascadingDeletes(h *harness) {
 			"xdatabases.example.com!, " +
 			"XDatabase orders",
 	} {
-		require.Equal(h.t, want, strings.Join(deletionNames(h.deletionsOf(client, strings.Split(roots, ", ")...)), ", "))
+		require.Equal(h.t, want,
+			strings.Join(deletionNames(h.deletionsOf(client, strings.Split(roots, ", ")...)), ", "))
 	}
 	contents := h.deletionsOf(client, "v1 Namespace cascade")
 	require.ElementsMatch(h.t,
@@ -156,7 +158,8 @@ func testCascadingDeletes(h *harness) {
 // testUnlistableKinds leaves the cluster with APIs that are down, so it is the last case.
 func testUnlistableKinds(h *harness) {
 	serveNothing := func(group string) {
-		h.kubectlApply(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%[1]s}, `+
+		h.kubectlApply(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService,
+  metadata: {name: v1.%[1]s}, `+
 			`spec: {group: %[1]s,`+
 			` version: v1, groupPriorityMinimum: 100, versionPriority: 100, service: {namespace: default, `+
 			`name: absent}}}`, group))
@@ -167,7 +170,8 @@ func testUnlistableKinds(h *harness) {
 	}
 	h.kubectlApply(yamlStream(namespaceNamed("unknown"), configMap("plain", "1")))
 	serveNothing("external.metrics.k8s.io")
-	require.Equal(h.t, []string{"Namespace unknown"}, deletionNames(h.deletionsOf(h.newKubeClient(), "v1 Namespace unknown")))
+	require.Equal(h.t, []string{"Namespace unknown"},
+		deletionNames(h.deletionsOf(h.newKubeClient(), "v1 Namespace unknown")))
 
 	serveNothing("records.example.com")
 	deletions := h.deletionsOf(h.newKubeClient(), "v1 Namespace unknown", "v1 ConfigMap default/plain")

@@ -10,17 +10,17 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// disruption is a fault, and what else happens when it first hits.
+// disruption is a fault, with an optional action for when it first hits.
 type disruption struct {
 	kind  string
 	fault scenario.Fault
-	// onHit says whether it did what it is meant to.
+	// onHit reports whether it had its intended effect.
 	onHit func(*chaosHarness, injectedFault) bool
-	// required trouble fails the run if the run never meets it.
+	// required fails the test if the fault never hits.
 	required bool
 }
 
-// The kinds of trouble, in the order of the campaign's table.
+// The kinds of disruption, in the order of the campaign's table.
 const (
 	killBefore       = "Kills before a write"
 	killAfter        = "Kills after a write"
@@ -33,9 +33,12 @@ const (
 	temporalRestart  = "Temporal restarts"
 )
 
-var disruptionKinds = []string{killBefore, killAfter, lostReply, throttled, serverError, brokenConnection, apiOutage, frozenWorker, temporalRestart}
+var disruptionKinds = []string{
+	killBefore, killAfter, lostReply, throttled, serverError, brokenConnection, apiOutage, frozenWorker,
+	temporalRestart,
+}
 
-// chaosHarness is one life's own workers and Temporal server.
+// chaosHarness is a harness with its own workers and Temporal server.
 type chaosHarness struct {
 	*harness
 	run, server   *process
@@ -63,8 +66,8 @@ func (r *chaosHarness) killWorkers(injectedFault) bool {
 	return true
 }
 
-// freezeWorkers wakes the workers, with an answer waiting, once another has begun their step again.
-// That takes a while: each poll that they left open swallows one retry.
+// freezeWorkers stops the workers with a reply waiting, and continues them once a new worker has retried their step.
+// That is slow, since each poll that they left open swallows one retry.
 func (r *chaosHarness) freezeWorkers(holding injectedFault) bool {
 	r.signalWorkers(syscall.SIGSTOP)
 	defer r.signalWorkers(syscall.SIGCONT)
@@ -87,7 +90,7 @@ func (r *chaosHarness) restartTemporal(holding injectedFault) bool {
 	return true
 }
 
-// faultAt hits a point's first write, with the one of two kinds that suits it.
+// faultAt returns a fault for the point's first write, of the AWS or the Kubernetes kind.
 func (p writePoint) faultAt(aws, kube scenario.FaultKind) scenario.Fault {
 	f := scenario.Fault{Kind: aws, UserAgent: "(step: " + p.Step + ")", Operation: p.Verb, Times: 1}
 	if p.Kube {
@@ -101,12 +104,14 @@ func (p writePoint) holdAfter() scenario.Fault {
 	return p.faultAt(scenario.HangReply, scenario.KubeHangReply)
 }
 
-// distributeKills deals a run's kills out to some lives. No life has two in one step,
-// where the first could change the writes that lead to the second.
+// distributeKills spreads a phase's kills over several lifecycles. None has two in one step, where the first could
+// change the writes that lead to the second.
 func distributeKills(points []writePoint, lifecycles int) [][]disruption {
 	dealt, next := make([][]disruption, lifecycles), 0
 	for _, p := range points {
-		for _, kill := range []disruption{{kind: killBefore, fault: p.holdBefore()}, {kind: killAfter, fault: p.holdAfter()}} {
+		for _, kill := range []disruption{
+			{kind: killBefore, fault: p.holdBefore()}, {kind: killAfter, fault: p.holdAfter()},
+		} {
 			kill.onHit, kill.required = (*chaosHarness).killWorkers, true
 			dealt[next], next = append(dealt[next], kill), (next+1)%lifecycles
 		}
@@ -114,7 +119,7 @@ func distributeKills(points []writePoint, lifecycles int) [][]disruption {
 	return dealt
 }
 
-// lifecyclesForKills is how many lives distributeKills needs, given points that are sorted by step.
+// lifecyclesForKills returns how many lifecycles distributeKills needs, given points that are sorted by step.
 func lifecyclesForKills(points []writePoint) (lifecycles int) {
 	perStep := map[string]int{}
 	for _, p := range points {
@@ -124,7 +129,8 @@ func lifecyclesForKills(points []writePoint) (lifecycles int) {
 	return lifecycles
 }
 
-// randomDisruptions is a run's trouble under a seed: some of the four quick kinds, and one or two of the slow ones.
+// randomDisruptions returns a phase's disruptions for a seed: several of the four quick kinds, and one or two slow
+// ones.
 func randomDisruptions(random *rand.Rand, points []writePoint) (mix []disruption) {
 	somewhere := func() writePoint { return points[random.IntN(len(points))] }
 	beforeOrAfter := func(p writePoint) scenario.Fault {

@@ -12,13 +12,14 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// A lifecyclePhase is one run in a cluster's life. Each leaves the cluster that the next begins with.
+// lifecyclePhase is one run in a cluster's lifecycle. Each starts from the cluster that the last one left.
 type lifecyclePhase struct {
 	name string
-	// prepare does what others would have done to the cluster by then.
+	// prepare makes the changes that other tools would have made by then.
 	prepare func(*harness)
 	start   func(h *harness, flags ...string) *process
-	// orders are chains of patterns for acts. All that match one must be over before any that match the next begin.
+	// orders are sequences of patterns. All actions that match one pattern must end before any that match the next
+	// begins.
 	orders [][]string
 }
 
@@ -96,13 +97,16 @@ var lifecycle = []lifecyclePhase{
 				strconv.Quote(yamlStream(loadBalancerService("web", ""))) + "}"
 			h.kubectlApply(fixtures.Flux + fixtures.StorageClasses)
 			h.kubectl("wait", "--for=condition=Established", "crds", "--all")
-			h.kubectlApply(yamlStream(claim("data", "gp3"), claim("precious", "gp3-retain"), deploymentMounting("db", "data"), nodePool,
+			h.kubectlApply(yamlStream(claim("data", "gp3"), claim("precious", "gp3-retain"),
+				deploymentMounting("db", "data"), nodePool,
 				`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux, `+
 					`namespace: default, `+managed+`}, spec: {prune: true}}`))
 			h.waitForAWSResources(1, 2, 3) // Two of the instances were the self-managed rolls'.
 			h.createEC2Resource(ec2types.ResourceTypeNetworkInterface, "cluster.k8s.amazonaws.com/name", h.name)
 		},
-		start: func(h *harness, flags ...string) *process { return h.teardown(append(flags, "--volumes", "delete")...) },
+		start: func(h *harness, flags ...string) *process {
+			return h.teardown(append(flags, "--volumes", "delete")...)
+		},
 		orders: [][]string{
 			{
 				"^CreateTags", "/kustomizations/flux$", "^DeleteLoadBalancer", "^DeleteVolume", "/shop/secrets",
@@ -115,7 +119,8 @@ var lifecycle = []lifecyclePhase{
 	},
 }
 
-// lifecycleFile has one of each thing that a file can hold. Changed, it has one of each way to change them.
+// lifecycleFile returns a cluster file with one of each resource. If changed is set, it has one of each kind of
+// change.
 func lifecycleFile(h *harness, changed bool) string {
 	file := strings.Replace(newClusterFields, "1.34", "1.33", 1) + `bootstrapSelfManagedAddons: false
 accessEntries: [{principalArn: ROLE/admin, ` + adminPolicy + `}]
@@ -128,12 +133,14 @@ patches:
   apply: {metadata: {annotations: {owner: shop}}}
   restore: {metadata: {annotations: {owner: null}}}
 `
-	const parts = `nodeGroups: [{name: web, nodeRole: ROLE/node, instanceTypes: [%s], scalingConfig: {minSize: 1, maxSize: 2, desiredSize: 1}}]
+	const parts = `nodeGroups: [{name: web, nodeRole: ROLE/node, instanceTypes: [%s], scalingConfig: {minSize: 1,
+  maxSize: 2, desiredSize: 1}}]
 addons: [{name: vpc-cni}, %s]
 releases: [{name: web, namespace: shop, chart: %s, values: {replicas: %d}, dependsOn: [base]}]
 manifests:
 - {name: base, namespace: shop, objects: [{apiVersion: v1, kind: Namespace, metadata: {name: shop}}, %s]}
-- {name: serverless, namespace: serverless, objects: [{apiVersion: v1, kind: Namespace, metadata: {name: serverless}}, %s]}
+- {name: serverless, namespace: serverless, objects: [{apiVersion: v1, kind: Namespace,
+    metadata: {name: serverless}}, %s]}
 `
 	job := deployment("serverless", "app", 1)
 	if !changed {

@@ -18,26 +18,26 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 )
 
-// writePoint is a kind of write in one step, with the cluster's name taken out.
+// writePoint is a kind of write in one step. The cluster's name is masked.
 type writePoint struct {
 	Step, Verb string
 	// Kind is an AWS service or, if Kube is set, a type of resource.
 	Kind string
 	Kube bool
-	// Read is the step's last read from AWS before it, and Reads how many like that came earlier.
+	// Read is the step's last AWS read before the write. Reads is the number of earlier reads of that operation.
 	Read  string
 	Reads int
 }
 
 func (p writePoint) String() string { return fmt.Sprintf("%s: %s %s", p.Step, p.Verb, p.Kind) }
 
-// timedAction is something that took effect.
+// timedAction is a write or an operation that took effect.
 type timedAction struct {
 	name       string
 	start, end time.Time
 }
 
-// runJournal is what the sandbox saw of one run.
+// runJournal is what the sandbox recorded of one run.
 type runJournal struct {
 	points  []writePoint
 	actions []timedAction
@@ -49,7 +49,8 @@ const anyCluster = "CLUSTER"
 
 var stepPattern = regexp.MustCompile(`\(step: (.*)\)$`)
 
-// idempotentWrites writes set a value, or carry a token that EC2 does honour. The end state shows whether they did harm.
+// idempotentWrites matches writes that set a value, or carry a token that EC2 honours. They may repeat, and the final
+// state shows whether they did harm.
 var idempotentWrites = regexp.MustCompile(`Tag|^UpdateAutoScalingGroup$|Processes$|^CreateLaunchTemplateVersion$`)
 
 func (h *harness) maskClusterName(text string) string {
@@ -94,9 +95,11 @@ func (h *harness) journalSince(began time.Time) (e runJournal) {
 		}
 	}
 	for _, request := range readJournal[journal.KubeRequest](h, journal.KubeFile, h.name) {
-		// With no status, its sender died first, and it may have taken effect.
+		// A request with no status lost its sender, and may have taken effect.
 		if request.Write && (request.Status/100 == 2 || request.Status == 0) && !request.Time.Before(began) {
-			note(writePoint{Step: h.stepOf(request.UserAgent), Verb: request.Method, Kind: request.WritesTo, Kube: true})
+			note(writePoint{
+				Step: h.stepOf(request.UserAgent), Verb: request.Method, Kind: request.WritesTo, Kube: true,
+			})
 			e.actions = append(e.actions, timedAction{request.Method + " " + request.Path, request.Time, request.Time})
 		}
 	}
@@ -124,7 +127,9 @@ func (e runJournal) checkOrder(h *harness, chain []string) {
 	var last timedAction
 	for _, pattern := range chain {
 		matcher := regexp.MustCompile(pattern)
-		acts := slices.DeleteFunc(slices.Clone(e.actions), func(a timedAction) bool { return !matcher.MatchString(a.name) })
+		acts := slices.DeleteFunc(slices.Clone(e.actions), func(a timedAction) bool {
+			return !matcher.MatchString(a.name)
+		})
 		if !assert.NotEmpty(h.t, acts, "nothing like %s happened", pattern) {
 			continue
 		}
@@ -134,15 +139,17 @@ func (e runJournal) checkOrder(h *harness, chain []string) {
 	}
 }
 
-// volatileValues is what differs between any two clusters: times, IDs, keys and addresses.
-var volatileValues = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b(i|vol|eni|` +
-	`sg|lt|vpc|a)-[0-9a-z]{8,17}\b|127\.0\.0\.1:\d+|LS0t[\w+/=]+|/id/\w+`)
+// volatileValues matches what differs between any two clusters: times, IDs, keys and addresses.
+var volatileValues = regexp.MustCompile(
+	`\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b(i|vol|eni|` +
+		`sg|lt|vpc|a)-[0-9a-z]{8,17}\b|127\.0\.0\.1:\d+|LS0t[\w+/=]+|/id/\w+`)
 
 // snapshot describes the cluster, as AWS and Kubernetes have it, in sorted lines.
 func (h *harness) snapshot() (lines []string) {
 	h.t.Helper()
 	note := func(values ...any) {
-		lines = append(lines, volatileValues.ReplaceAllString(h.maskClusterName(string(must(json.Marshal(values))(h))), "*"))
+		lines = append(lines,
+			volatileValues.ReplaceAllString(h.maskClusterName(string(must(json.Marshal(values))(h))), "*"))
 	}
 	for _, id := range h.taggedResources(h.name) {
 		kind, _, _ := strings.Cut(id, "-")
@@ -158,29 +165,27 @@ func (h *harness) snapshot() (lines []string) {
 
 func (h *harness) snapshotEKS(note func(...any)) {
 	ctx, name := h.ctx, &h.name
-	note(must(h.eks.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: name}))(h).Cluster)
-	for _, id := range must(h.eks.ListNodegroups(ctx, &eks.ListNodegroupsInput{ClusterName: name}))(h).Nodegroups {
-		note(must(h.eks.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: name, NodegroupName: &id}))(
-			h).Nodegroup)
+	note(h.cluster())
+	for _, id := range h.nodeGroups() {
+		note(h.nodeGroup(id))
 	}
 	for _, id := range must(h.eks.ListAddons(ctx, &eks.ListAddonsInput{ClusterName: name}))(h).Addons {
 		note(h.addon(id))
 	}
-	for _, id := range must(h.eks.ListFargateProfiles(ctx, &eks.ListFargateProfilesInput{ClusterName: name}))(
-		h).FargateProfileNames {
-		note(must(h.eks.DescribeFargateProfile(ctx,
-			&eks.DescribeFargateProfileInput{ClusterName: name, FargateProfileName: &id}))(h).FargateProfile)
+	profiles := must(h.eks.ListFargateProfiles(ctx, &eks.ListFargateProfilesInput{ClusterName: name}))(h)
+	for _, id := range profiles.FargateProfileNames {
+		in := &eks.DescribeFargateProfileInput{ClusterName: name, FargateProfileName: &id}
+		note(must(h.eks.DescribeFargateProfile(ctx, in))(h).FargateProfile)
 	}
-	for _, id := range must(h.eks.ListAccessEntries(ctx, &eks.ListAccessEntriesInput{ClusterName: name}))(
-		h).AccessEntries {
-		note(must(h.eks.DescribeAccessEntry(ctx, &eks.DescribeAccessEntryInput{ClusterName: name, PrincipalArn: &id}))(
-			h).AccessEntry,
-			must(h.eks.ListAssociatedAccessPolicies(ctx,
-				&eks.ListAssociatedAccessPoliciesInput{ClusterName: name, PrincipalArn: &id}))(
-				h).AssociatedAccessPolicies)
+	entries := must(h.eks.ListAccessEntries(ctx, &eks.ListAccessEntriesInput{ClusterName: name}))(h)
+	for _, id := range entries.AccessEntries {
+		entryIn := &eks.DescribeAccessEntryInput{ClusterName: name, PrincipalArn: &id}
+		policiesIn := &eks.ListAssociatedAccessPoliciesInput{ClusterName: name, PrincipalArn: &id}
+		note(must(h.eks.DescribeAccessEntry(ctx, entryIn))(h).AccessEntry,
+			must(h.eks.ListAssociatedAccessPolicies(ctx, policiesIn))(h).AssociatedAccessPolicies)
 	}
-	note(must(h.eks.ListPodIdentityAssociations(ctx, &eks.ListPodIdentityAssociationsInput{ClusterName: name}))(
-		h).Associations)
+	identitiesIn := &eks.ListPodIdentityAssociationsInput{ClusterName: name}
+	note(must(h.eks.ListPodIdentityAssociations(ctx, identitiesIn))(h).Associations)
 	if len(h.nodes(map[string]string{"sandbox.eksflow.io/group": h.name + "-own"})) > 0 {
 		group := h.scalingGroup(h.name + "-own")
 		versions := must(ec2.NewFromConfig(otherUserConfig()).DescribeLaunchTemplateVersions(ctx,

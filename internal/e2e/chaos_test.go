@@ -26,26 +26,26 @@ import (
 
 var (
 	chaosDir   = flag.String("chaos", "", "run the whole chaos campaign, and keep its results in this folder")
-	chaosSeeds = flag.Int("chaos-seeds", 20, "seeded lives in the campaign")
-	chaosOnly  = flag.String("chaos-only", "", "the one life to run, such as seed-7 or kills-3")
+	chaosSeeds = flag.Int("chaos-seeds", 20, "seeded lifecycles in the campaign")
+	chaosOnly  = flag.String("chaos-only", "", "the one lifecycle to run, such as seed-7 or kills-3")
 )
 
-// phaseResult is the record of one run that passed.
+// phaseResult is the record of one phase that passed.
 type phaseResult struct {
 	Points         []writePoint
 	Effects, State []string
-	// FaultCounts counts the trouble that the run met, by kind.
+	// FaultCounts counts the disruptions that occurred, by kind.
 	FaultCounts map[string]int
 }
 
-// campaign keeps the outcomes of each life that has passed.
+// campaign stores the results of each lifecycle that has passed.
 type campaign struct {
 	dir     string
 	mu      sync.Mutex
 	results map[string][]phaseResult
 }
 
-// TestChaos takes a cluster through its life undisturbed, and then holds disturbed lives to that one.
+// TestChaos runs a cluster's lifecycle with no faults, and then requires the same effects and state of disrupted ones.
 func TestChaos(t *testing.T) {
 	if *chaosDir != "" {
 		openCampaign(t).run(t)
@@ -84,7 +84,7 @@ func (c *campaign) run(t *testing.T) {
 	names, disruptions := planDisruptions(baseline)
 	if *chaosOnly != "" {
 		names = []string{*chaosOnly}
-		require.Contains(t, disruptions, *chaosOnly, "there is no such life; give SEEDS if the seed is above 20")
+		require.Contains(t, disruptions, *chaosOnly, "there is no such lifecycle; give SEEDS if the seed is above 20")
 	}
 	t.Cleanup(func() { c.printTable(t, names) })
 	for _, name := range names {
@@ -97,7 +97,7 @@ func (c *campaign) run(t *testing.T) {
 	}
 }
 
-// planDisruptions gives each life's trouble, run by run.
+// planDisruptions returns the disruptions of each lifecycle, by phase.
 func planDisruptions(baseline []phaseResult) (names []string, disruptions map[string][][]disruption) {
 	disruptions = map[string][][]disruption{}
 	add := func(name string, run []disruption) {
@@ -121,7 +121,7 @@ func planDisruptions(baseline []phaseResult) (names []string, disruptions map[st
 	return names, disruptions
 }
 
-// openCampaign has a folder for each build, since a result says nothing of another.
+// openCampaign returns a campaign with a folder for this build, since a result does not carry over to another.
 func openCampaign(t *testing.T) *campaign {
 	c := &campaign{dir: t.TempDir(), results: map[string][]phaseResult{}}
 	if *chaosDir != "" {
@@ -137,7 +137,7 @@ func openCampaign(t *testing.T) *campaign {
 	return c
 }
 
-// loadResult is true of a life that passed in an earlier go.
+// loadResult loads a lifecycle's result from an earlier invocation, and reports whether there was one.
 func (c *campaign) loadResult(t *testing.T, name string) bool {
 	data, err := os.ReadFile(filepath.Join(c.dir, name+".json"))
 	var outcomes []phaseResult
@@ -189,11 +189,13 @@ func (c *campaign) runLifecycle(t *testing.T, name string, baseline []phaseResul
 	c.results[name] = outcomes
 }
 
-// stableSnapshot gives evicted pods time to run again. With nothing to expect, it waits for a state that lasts.
+// stableSnapshot waits until the snapshot equals want, so that evicted pods can start again. If want is nil, it waits
+// until the snapshot stops changing.
 func (h *harness) stableSnapshot(want []string) []string {
 	state := h.snapshot()
 	for last, deadline := want,
-		time.Now().Add(30*time.Second); !slices.Equal(state, last) && time.Now().Before(deadline); state = h.snapshot() {
+		time.Now().Add(30*time.Second); !slices.Equal(state, last) &&
+		time.Now().Before(deadline); state = h.snapshot() {
 		if want == nil {
 			last = state
 		}
@@ -202,7 +204,7 @@ func (h *harness) stableSnapshot(want []string) []string {
 	return state
 }
 
-// runDisrupted starts a run once, and returns when it has succeeded.
+// runDisrupted runs one phase to success under the disruptions, and counts those that occurred.
 func (r *chaosHarness) runDisrupted(phase lifecyclePhase, disruptions []disruption) (counts map[string]int) {
 	ctx, cancel := context.WithTimeout(r.ctx, 15*time.Minute)
 	defer cancel()
@@ -220,7 +222,7 @@ func (r *chaosHarness) runDisrupted(phase lifecyclePhase, disruptions []disrupti
 			}()
 		}
 	}
-	// By default, trouble in a run's first 15 s is taken for a mistake in the request.
+	// By default, a failure in a run's first 15 s counts as a mistake in the request.
 	for r.run = phase.start(r.harness, "--timeout", "connect=5m"); !r.run.hasExited() && ctx.Err() == nil; {
 		select {
 		case i := <-triggered:
@@ -269,7 +271,7 @@ func (c *campaign) printTable(t *testing.T, names []string) {
 			return n
 		}
 	}
-	met := func(kind string) func(string, int) int {
+	occurred := func(kind string) func(string, int) int {
 		return func(name string, run int) int { return c.results[name][run].FaultCounts[kind] }
 	}
 	table.WriteString("|")
@@ -278,17 +280,17 @@ func (c *campaign) printTable(t *testing.T, names []string) {
 	}
 	table.WriteString(" | all |\n" + strings.Repeat("|---", len(lifecycle)+2) + "|\n")
 	row("Kinds of write in the clean run", func(run int) int { return len(c.results["clean"][run].Points) })
-	row(killBefore, sum("kills-", met(killBefore)))
-	row(killAfter, sum("kills-", met(killAfter)))
+	row(killBefore, sum("kills-", occurred(killBefore)))
+	row(killAfter, sum("kills-", occurred(killAfter)))
 	row("Runs with those kills that passed", sum("kills-", func(name string, run int) int {
 		return min(len(c.results[name][run].FaultCounts), 1)
 	}))
 	row("Seeded runs that passed", sum("seed-", func(string, int) int { return 1 }))
 	for _, kind := range disruptionKinds[1:] {
-		row("&emsp;"+kind, sum("seed-", met(kind)))
+		row("&emsp;"+kind, sum("seed-", occurred(kind)))
 	}
-	fmt.Fprintf(&table, "\nLives that did not pass: %v\n",
+	fmt.Fprintf(&table, "\nLifecycles that did not pass: %v\n",
 		slices.DeleteFunc(slices.Clone(names), func(name string) bool { return c.results[name] != nil }))
-	fmt.Printf("\n%sEach life's record is in %s; clean.json lists the writes.\n", table.String(), c.dir)
+	fmt.Printf("\n%sEach lifecycle's record is in %s; clean.json lists the writes.\n", table.String(), c.dir)
 	require.NoError(t, os.WriteFile(filepath.Join(c.dir, "table.md"), []byte(table.String()), 0o600))
 }

@@ -55,7 +55,7 @@ func killJob(p *process) {
 	<-p.done
 }
 
-// asGroupMember is the world of a new user, whose only rights in the cluster are a group's.
+// asGroupMember returns a harness for a new user, whose only rights in the cluster are those of a group.
 func (h *harness) asGroupMember(group string) *harness {
 	h.t.Helper()
 	user, err := sandbox.control.AddUser(h.ctx, h.name+"-"+group)
@@ -70,7 +70,7 @@ func (h *harness) asGroupMember(group string) *harness {
 	return member
 }
 
-// exampleJobs are the last commands of each job, by the job's name.
+// exampleJobs returns the last command of each example CI job, by the job's name.
 func exampleJobs(t *testing.T) (github, gitlab map[string]string) {
 	t.Helper()
 	var workflow struct {
@@ -120,7 +120,9 @@ func TestCIExamplesUpgradeWithOnlyTheRBACInDeploy(t *testing.T) {
 	require.Equal(t, github["plan"], gitlab["plan"])
 
 	pullRequest := func() *process {
-		return planner.withEnv(map[string]string{"TEMPORAL_ADDRESS": "", "PLAN_PORT": unusedPort(t)}).shell(github["plan"])
+		return planner.withEnv(map[string]string{
+			"TEMPORAL_ADDRESS": "", "PLAN_PORT": unusedPort(t),
+		}).shell(github["plan"])
 	}
 	h.checkOutExample("")
 	asked := regexp.MustCompile(`plan_hash=([0-9a-f]+)`).

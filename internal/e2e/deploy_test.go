@@ -104,7 +104,8 @@ func TestChartRefusesBadValues(t *testing.T) {
 	}
 }
 
-// startMutualTLSProxy stands before the sandbox's Temporal, and lets in only clients with a certificate.
+// startMutualTLSProxy starts a proxy to the sandbox's Temporal that requires a client certificate, and returns its
+// address.
 func startMutualTLSProxy(t *testing.T, certificate, key []byte) string {
 	t.Helper()
 	pair, err := tls.X509KeyPair(certificate, key)
@@ -130,8 +131,8 @@ func startMutualTLSProxy(t *testing.T, certificate, key []byte) string {
 	return listener.Addr().String()
 }
 
-// runPod does a kubelet's job for a release's worker, since the sandbox runs no containers. It returns
-// the worker's URL.
+// runPod starts a release's worker as a kubelet would, since the sandbox runs no containers. It returns the worker and
+// its URL.
 func (h *harness) runPod(release string) (*process, string) {
 	h.t.Helper()
 	client := h.adminClient()
@@ -175,7 +176,7 @@ func (h *harness) runPod(release string) (*process, string) {
 	return worker, "http://" + address
 }
 
-// httpGetOK is nil unless the answer is 200.
+// httpGetOK returns the response body, or nil unless the status is 200.
 func httpGetOK(url string) []byte {
 	response, err := http.Get(url)
 	if err != nil {
@@ -237,9 +238,11 @@ tolerations: [{key: ops, operator: Exists}]
 
 	worker, url := h.runPod("eksflow")
 	keyed := h.withEnv(map[string]string{"EKSFLOW_ENCRYPTION_KEYS": keys})
-	// Helm must need no folder. The rest is what no other test has an apply call, for the audit of its policy.
+	// Helm must not need a folder. The access policy and the encryption config are here for the IAM audit, since no
+	// other apply makes those calls.
 	h.aws("eks", "create-access-entry", "--cluster-name", h.name, "--principal-arn", rolePrefix+"dev")
-	h.aws("eks", "associate-access-policy", "--cluster-name", h.name, "--principal-arn", rolePrefix+"dev", "--access-scope",
+	h.aws("eks", "associate-access-policy", "--cluster-name", h.name, "--principal-arn", rolePrefix+"dev",
+		"--access-scope",
 		"type=cluster",
 		"--policy-arn", "arn:aws:eks::aws:cluster-access-policy/AmazonEKSViewPolicy")
 	keyed.apply(fmt.Sprintf(`releases: [{name: web, namespace: default, chart: %s}]

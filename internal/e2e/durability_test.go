@@ -14,7 +14,7 @@ import (
 
 var upgradeWrites = []string{"UpdateClusterVersion", "UpdateAddon", "UpdateNodegroupVersion"}
 
-// withoutTokenReplay does not replay request tokens, so only reading first can prevent a second update.
+// withoutTokenReplay makes EKS ignore request tokens, so only a read before the write can prevent a second update.
 func withoutTokenReplay(cluster scenario.Cluster) scenario.Cluster {
 	cluster.Behavior.ReplayTokens = new(false)
 	return cluster
@@ -83,7 +83,8 @@ func TestUpdateThatFailedWhileNoWorkerWasUpIsNotRepeated(t *testing.T) {
 func TestTimeoutThatExpiredWithNoWorkerPollsOnceMore(t *testing.T) {
 	h := setupCluster(t, clusterWithOldGroups("web"))
 	hold := h.holdOperation("UpdateNodegroupVersion")
-	id := h.upgrade("1.34", "--yes", "--timeout", "nodeGroup=8s", "--detach", "-o", "json").wantExit(0).decodeRun().WorkflowID
+	id := h.upgrade("1.34", "--yes", "--timeout", "nodeGroup=8s", "--detach", "-o", "json").wantExit(0).
+		decodeRun().WorkflowID
 	step := h.waitForStep(id, func(s *api.Step) bool { return len(s.UpdateIDs) == 1 })
 
 	h.worker.signal(syscall.SIGTERM)

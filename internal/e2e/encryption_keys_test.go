@@ -21,7 +21,8 @@ func TestAnotherKeyOfTheSameNameIsAnErrorAboutKeys(t *testing.T) {
 	requireKeysNamed := func(commands ...*process) {
 		t.Helper()
 		for _, command := range commands {
-			require.NotContains(t, command.wantExit(1).wantOutput(`the key "k1" in `+variable).output(), "There is no worker")
+			require.NotContains(t, command.wantExit(1).wantOutput(`the key "k1" in `+variable).output(),
+				"There is no worker")
 		}
 	}
 	worker := right.startWorker()
@@ -41,6 +42,7 @@ func TestAnotherKeyOfTheSameNameIsAnErrorAboutKeys(t *testing.T) {
 
 	worker.stop(syscall.SIGTERM)
 	right.startWorker()
-	require.Equal(t, api.AwaitingApproval, right.eksflow("status", right.name, "-o", "json").wantExit(0).decodeRun().Phase)
+	require.Equal(t, api.AwaitingApproval,
+		right.eksflow("status", right.name, "-o", "json").wantExit(0).decodeRun().Phase)
 	require.Empty(t, right.awsWrites())
 }

@@ -34,7 +34,7 @@ func TestDrainWaitsOnRefusedEvictionsAndDoesNotLoop(t *testing.T) {
 	})
 	h.startWorker()
 	old := h.nodes(nil)[0].Name
-	// The preference stands in for the scheduler's liking for the emptiest node.
+	// The affinity simulates the scheduler's preference for the emptiest node.
 	returning := func(name string) string {
 		return strings.Replace(deployment(name, name, 2), "spec: {containers:",
 			`spec: {tolerations: [{operator: Exists}], affinity: {nodeAffinity:
@@ -51,7 +51,8 @@ func TestDrainWaitsOnRefusedEvictionsAndDoesNotLoop(t *testing.T) {
 		`{apiVersion: v1, kind: Pod, metadata: {name: denied}, spec: {containers: [{name: main, image: broker}]}}`,
 		startWebhook(t, &up, "CREATE", "pods/eviction"),
 		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: keep}, spec: {
- matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}]},
+ matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE],
+   resources: [pods/eviction]}]},
  validations: [{expression: "!request.name.startsWith('forbidden')", reason: Forbidden, message: not this one}]}}`,
 		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: keep},
  spec: {policyName: keep, validationActions: [Deny]}}`))
@@ -67,7 +68,7 @@ func TestDrainWaitsOnRefusedEvictionsAndDoesNotLoop(t *testing.T) {
 		args = append(args, "--waive", blocker.Waiver)
 	}
 
-	// On a slow machine, the stall bound may end an earlier wait. Each drain evicts a returning pod once.
+	// On a slow machine, the stall timeout may end an earlier wait. Each drain evicts a returning pod once.
 	held := []string{
 		"pod default/denied (", "against policy", "not this one", "more than one PodDisruptionBudget", "it came back",
 	}
@@ -125,7 +126,8 @@ func TestFargatePodsMoveOneAtATimeAndStopAtTheFirstThatBreaks(t *testing.T) {
 	// An operator's pod is listed and left, and the budget would allow the loss of a second pod.
 	h.kubectl("create", "configmap", "flow")
 	h.kubectlApply(
-		`{apiVersion: v1, kind: Pod, metadata: {name: task, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: flow, controller: true,
+		`{apiVersion: v1, kind: Pod, metadata: {name: task, ownerReferences: [{apiVersion: v1, kind: ConfigMap,
+  name: flow, controller: true,
  uid: ` + h.getField("default", "configmap/flow", "{.metadata.uid}") +
 			`}]}, spec: {containers: [{name: main, image: task}]}}`)
 	h.kubectl("wait", "--for=condition=Ready", "pod/task")

@@ -23,7 +23,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// addSiblingCluster is another cluster of the same user, on the same task queue.
+// addSiblingCluster adds another cluster of the same user and task queue, and returns its harness.
 func (h *harness) addSiblingCluster(cluster scenario.Cluster) *harness {
 	other := newHarness(h.t)
 	other.user, other.env = h.user, h.env
@@ -79,7 +79,8 @@ func TestFailingCanaryLeavesTheRestUntouchedUntilARerun(t *testing.T) {
 
 	// The canary is on the version now, but it is still broken.
 	require.Equal(t, clusterStates(failed),
-		clusterStates(canary.fleet(stages, impatient...).wantExit(1).wantOutput("soak for 2s", "default/fragile").decodeRun()))
+		clusterStates(canary.fleet(stages, impatient...).wantExit(1).
+			wantOutput("soak for 2s", "default/fragile").decodeRun()))
 	require.Empty(t, prod.awsWrites())
 	require.Empty(t, prod.kubeWrites())
 
@@ -93,11 +94,13 @@ func TestFailingCanaryLeavesTheRestUntouchedUntilARerun(t *testing.T) {
 	require.Equal(t, []string{"web 1.34", "web 1.34"}, append(canary.startedUpdates(), prod.startedUpdates()...))
 
 	canary.requireNoWrites(func() {
-		require.NotContains(t, canary.fleet(stages).wantExit(0).wantOutput("Nothing to do", "check health").output(), "soak for")
+		require.NotContains(t,
+			canary.fleet(stages).wantExit(0).wantOutput("Nothing to do", "check health").output(), "soak for")
 	})
 }
 
-// privateTemporal is a server that a test may kill, and start again on the same database.
+// privateTemporal points the harness at a Temporal server of its own. It returns a function that starts the server,
+// always on the same database, so a test can kill and restart it.
 func (h *harness) privateTemporal(flags ...string) (start func() *process) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(h.t, err)
@@ -122,7 +125,8 @@ func TestFleetSurvivesWorkerAndTemporalRestarts(t *testing.T) {
 	b := a.addSiblingCluster(withoutTokenReplay(clusterWithOldGroups("one", "two")))
 	doomed := a.startWorker()
 	silence := a.addFault(scenario.Fault{Kind: scenario.HangReply, Operation: "UpdateNodegroupVersion", Times: 1})
-	run := a.fleet(fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n", a.fleetMember(),
+	run := a.fleet(fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n",
+		a.fleetMember(),
 		b.fleetMember()), "--yes")
 
 	// The second worker joins only now, so that the one with the unanswered write is known.
@@ -147,8 +151,8 @@ func TestFleetSurvivesWorkerAndTemporalRestarts(t *testing.T) {
 
 var fleetSize = flag.Int("fleet-size", 40, "clusters in the test of a fleet's history; a multiple of 4")
 
-// The children are stand-ins, since the subject is the fleet's own history on a real server.
-// The server's advice to continue as new is scaled with the fleet, and is its default at 1,024 clusters.
+// The children are stubs, since this tests the fleet's own history on a real server. The server's continue-as-new
+// threshold is scaled with the fleet, and is the default at 1,024 clusters.
 func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
@@ -187,7 +191,8 @@ func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	}
 	run := h.fleet(stages.String(), "--yes", "-o", "json")
 	<-run.done
-	result := run.wantExit(0).wantOutput("shop-0 (us-west-2) is", fmt.Sprintf("shop-%d (us-west-2) is healthy", wave)).decodeRun()
+	result := run.wantExit(0).
+		wantOutput("shop-0 (us-west-2) is", fmt.Sprintf("shop-%d (us-west-2) is healthy", wave)).decodeRun()
 
 	for _, stage := range result.Stages {
 		require.Equal(t, fmt.Sprint(wave, " healthy"), stage.Summary())

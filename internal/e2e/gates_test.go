@@ -17,7 +17,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// deploymentCrashingOn is a Deployment whose pods crash on kubelets of one minor.
+// deploymentCrashingOn returns a Deployment whose pods crash on kubelets of one minor.
 func deploymentCrashingOn(name, version string) string {
 	return strings.Replace(deployment(name, name, 2), "template: {metadata: {",
 		`template: {metadata: {annotations: {sandbox.eksflow.io/breaks-on: "`+version+`"}, `, 1)
@@ -28,10 +28,10 @@ func checkJob(image string) string {
 		`Never, containers: [{name: check, image: %s}]}}}}`, image)
 }
 
-// startHealthEndpoint is a health endpoint that is well unless the test says otherwise.
-func startHealthEndpoint(t *testing.T, sick func() bool) string {
+// startHealthEndpoint returns the URL of an endpoint that answers 503 while isDown reports true, and otherwise 200.
+func startHealthEndpoint(t *testing.T, isDown func() bool) string {
 	server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
-		if sick() {
+		if isDown() {
 			reply.WriteHeader(http.StatusServiceUnavailable)
 		}
 	}))
@@ -44,8 +44,8 @@ func TestFailedGateBlocksTheNextStage(t *testing.T) {
 	cluster.Manifests = yamlStream(deploymentCrashingOn("fragile", "1.33"), deployment("hopeless", "broken", 1))
 	h := setupCluster(t, cluster)
 	h.waitForAvailable("fragile", 2)
-	var mended atomic.Bool
-	url := startHealthEndpoint(t, func() bool { return !mended.Load() && len(h.awsCalls("UpdateClusterVersion")) > 0 })
+	var fixed atomic.Bool
+	url := startHealthEndpoint(t, func() bool { return !fixed.Load() && len(h.awsCalls("UpdateClusterVersion")) > 0 })
 
 	h.upgrade("1.34", "--yes", "--check-job", h.writeFile("bad.yaml", checkJob("failing"))).wantExit(4).
 		wantOutput("Try the health checks", "Job default/eksflow-job-1-", "failed")
@@ -56,7 +56,7 @@ func TestFailedGateBlocksTheNextStage(t *testing.T) {
 		wantExit(4).wantOutput("Check health after the control plane's update to 1.33", "url-1 to answer 2xx, not 503")
 	require.Equal(t, []string{"control plane 1.33"}, h.startedUpdates())
 
-	mended.Store(true)
+	fixed.Store(true)
 	blocked := h.eksflow("resume", h.name, "-o", "json").wantExit(4).decodeRun().Blocked
 	require.Contains(t, blocked.Cause, "Deployment default/fragile (0 of 2 pods Ready, and had 2 of 2)")
 	require.NotContains(t, blocked.Cause, "hopeless", "it was not healthy before")
@@ -93,7 +93,8 @@ func TestPauseStopsAtASafePointAndAChangedPlanNeedsApproval(t *testing.T) {
 			ClusterName: &h.name, AddonName: new("aws-ebs-csi-driver"), AddonVersion: new("v1.48.0-eksbuild.2"),
 		})
 	require.NoError(t, err)
-	changed := h.eksflow("resume", h.name, "-o", "json").wantExit(4).wantOutput("Update add-on aws-ebs-csi-driver").decodeRun()
+	changed := h.eksflow("resume", h.name, "-o", "json").wantExit(4).
+		wantOutput("Update add-on aws-ebs-csi-driver").decodeRun()
 	require.Equal(t, api.AwaitingApproval, changed.Phase)
 	require.Equal(t, []string{"a 1.34"}, h.startedUpdates())
 	h.eksflow("approve", h.name, "--plan-hash", hash).wantExit(3)

@@ -20,7 +20,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// plannerBug takes one deletion out of every plan, as a bug in the planner would.
+// plannerBug removes one deletion from every plan, as a bug in the planner would.
 type plannerBug struct {
 	interceptor.WorkerInterceptorBase
 	omitted atomic.Pointer[string]
@@ -37,7 +37,9 @@ type plannerBugInterceptor struct {
 	planner *plannerBug
 }
 
-func (o *plannerBugInterceptor) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+func (o *plannerBugInterceptor) ExecuteActivity(
+	ctx context.Context, in *interceptor.ExecuteActivityInput,
+) (any, error) {
 	result, err := o.Next.ExecuteActivity(ctx, in)
 	if p, omitted := planIn(result), o.planner.omitted.Load(); p != nil && omitted != nil {
 		for i := range p.Actions {
@@ -135,7 +137,8 @@ func TestDeletionThatThePlanOmitsIsWithheld(t *testing.T) {
 		require.True(t, test.exists(), test.omitted)
 
 		planner.omitted.Store(nil)
-		h.apply(file, "--prune", "--waive", "data-loss:Namespace team").wantExit(0).wantOutput("- delete " + test.omitted)
+		h.apply(file, "--prune", "--waive", "data-loss:Namespace team").wantExit(0).
+			wantOutput("- delete " + test.omitted)
 		require.False(t, test.exists(), test.omitted)
 	}
 }

@@ -27,7 +27,7 @@ import (
 
 var idCounter atomic.Int32
 
-// harness is one test's share of the sandbox.
+// harness is one test's share of the sandbox: a name, an IAM user, a task queue and a folder.
 type harness struct {
 	t    *testing.T
 	ctx  context.Context
@@ -36,12 +36,12 @@ type harness struct {
 	user control.Identity
 	env  map[string]string
 	dir  string
-	// eks acts as somebody else, whom the test's faults and counts leave out.
+	// eks is a client of another user, whose calls the test's faults and counts ignore.
 	eks    *eks.Client
 	worker *process
 }
 
-// newHarness has no cluster and no worker yet.
+// newHarness returns a harness with no cluster and no worker.
 func newHarness(t *testing.T) *harness {
 	t.Helper()
 	h := &harness{
@@ -71,7 +71,7 @@ func otherUserConfig() aws.Config {
 	}
 }
 
-// setupCluster runs the test in parallel, with a cluster and a worker.
+// setupCluster marks the test as parallel, and returns a harness with a cluster and a worker.
 func setupCluster(t *testing.T, cluster scenario.Cluster) *harness {
 	t.Helper()
 	t.Parallel()
@@ -87,7 +87,7 @@ func (h *harness) addCluster(cluster scenario.Cluster) {
 	require.NoError(h.t, sandbox.control.AddCluster(h.ctx, cluster))
 }
 
-// smallCluster is the least that has every stage of an upgrade.
+// smallCluster returns the smallest cluster that has every stage of an upgrade.
 func smallCluster(version string) scenario.Cluster {
 	return scenario.Cluster{
 		Version:    version,
@@ -96,7 +96,7 @@ func smallCluster(version string) scenario.Cluster {
 	}
 }
 
-// withEnv is the same world under other environment variables. An empty value unsets one.
+// withEnv returns a copy of the harness with other environment variables. An empty value unsets one.
 func (h *harness) withEnv(env map[string]string) *harness {
 	other := *h
 	other.env = maps.Clone(h.env)
@@ -104,7 +104,7 @@ func (h *harness) withEnv(env map[string]string) *harness {
 	return &other
 }
 
-// forSubtest is the same world for a subtest.
+// forSubtest returns a copy of the harness that reports to a subtest.
 func (h *harness) forSubtest(t *testing.T) *harness {
 	other := h.withEnv(nil)
 	other.t = t
@@ -144,7 +144,7 @@ func (h *harness) startWorker(args ...string) *process {
 	return worker
 }
 
-// eksflow has no AWS credentials, since the starter needs none.
+// eksflow starts the CLI. It gets no AWS credentials, since it needs none.
 func (h *harness) eksflow(args ...string) *process {
 	h.t.Helper()
 	// A gate would otherwise take half a minute.
@@ -167,12 +167,12 @@ func (h *harness) temporal(verb, workflowType, id, input string) *process {
 		"--workflow-id", id, "--input", input, "-o", "json")
 }
 
-// clusterJSON is the cluster field of a request.
+// clusterJSON returns the cluster field of a request.
 func (h *harness) clusterJSON() string {
 	return fmt.Sprintf(`"cluster":{"name":%q,"region":%q}`, h.name, region)
 }
 
-// queryStatus asks the workflow itself, with none of the starter's additions.
+// queryStatus queries the workflow directly, without what the CLI adds.
 func (h *harness) queryStatus(workflowID string) (status api.Status) {
 	h.t.Helper()
 	answer, err := sandbox.temporal.QueryWorkflow(h.ctx, workflowID, "", api.StatusQuery)
@@ -181,7 +181,7 @@ func (h *harness) queryStatus(workflowID string) (status api.Status) {
 	return status
 }
 
-// adminClient is the sandbox's back door, which no fault or journal sees.
+// adminClient returns a client that connects directly to the API server, so no fault or journal sees it.
 func (h *harness) adminClient() kubernetes.Interface {
 	h.t.Helper()
 	return kubernetes.NewForConfigOrDie(h.adminConfig())
@@ -198,10 +198,11 @@ func (h *harness) adminConfig() *rest.Config {
 	return config
 }
 
-// kubectl also goes through the back door.
+// kubectl runs kubectl as the sandbox's administrator, and returns its output.
 func (h *harness) kubectl(args ...string) string {
 	h.t.Helper()
-	return h.start("kubectl", append([]string{"--kubeconfig", h.adminKubeconfig()}, args...)...).wantExit(0).stdout.String()
+	return h.start("kubectl", append([]string{"--kubeconfig", h.adminKubeconfig()}, args...)...).
+		wantExit(0).stdout.String()
 }
 
 func (h *harness) adminKubeconfig() string {
@@ -212,7 +213,7 @@ func (h *harness) adminKubeconfig() string {
 	return h.writeFile(fmt.Sprint("backdoor-", idCounter.Add(1)), string(kubeconfig))
 }
 
-// writeFile writes into the test's folder, and returns the path.
+// writeFile writes a file in the test's folder, and returns its path.
 func (h *harness) writeFile(name, content string) string {
 	h.t.Helper()
 	path := filepath.Join(h.dir, name)
@@ -226,7 +227,7 @@ type injectedFault struct {
 	id string
 }
 
-// addFault hits this world's worker unless it names a cluster.
+// addFault injects a fault. It applies to this harness's user, unless it names a cluster.
 func (h *harness) addFault(f scenario.Fault) injectedFault {
 	h.t.Helper()
 	if f.Cluster == "" {
@@ -237,7 +238,7 @@ func (h *harness) addFault(f scenario.Fault) injectedFault {
 	return injectedFault{h, id}
 }
 
-// holdOperation keeps the background work of an AWS operation from going on.
+// holdOperation pauses the background work of an AWS operation until the fault is removed.
 func (h *harness) holdOperation(operation string) injectedFault {
 	return h.addFault(scenario.Fault{Kind: scenario.HoldOperation, Cluster: h.name, Operation: operation})
 }

@@ -12,12 +12,14 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-const databaseCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: databases.example.com},
-  spec: {group: example.com, scope: Namespaced, names: {kind: Database, plural: databases}, versions: [{name: v1, served: true, storage: true,
+const databaseCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: databases.example.com},
+  spec: {group: example.com, scope: Namespaced, names: {kind: Database, plural: databases}, versions: [{name: v1,
+    served: true, storage: true,
   subresources: {scale: {specReplicasPath: .spec.instances, statusReplicasPath: .status.instances}},
   schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
 
-// databasePod is one that the Database orders' operator would make. It has no operator, so nothing makes it again.
+// databasePod returns a pod that the Database orders owns. No operator runs, so nothing recreates it.
 func (h *harness) databasePod() string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: orders-1,
   ownerReferences: [{apiVersion: example.com/v1, kind: Database, name: orders, uid: %s, controller: true}]},
@@ -59,7 +61,7 @@ func TestRepeatedUpgradeKeepsItsHealthBaseline(t *testing.T) {
 	h.requireVersion("1.34")
 	h.eksflow("cancel", h.name).wantExit(0)
 
-	// Nothing is left to do, and the rerun is held to the first run's baseline all the same.
+	// Nothing is left to do, and the rerun still uses the first run's baseline.
 	cause := upgrade().blockedCause()
 	require.Contains(t, cause, "Database default/orders")
 	require.Regexp(t, `Deployment default/short \(0 of 4 pods Ready, and had 3 of 4\): `+
@@ -67,7 +69,7 @@ func TestRepeatedUpgradeKeepsItsHealthBaseline(t *testing.T) {
 		`container main is in CrashLoopBackOff`, cause)
 	require.Contains(t, cause, "eksflow rollback "+h.name)
 
-	// Scaling to zero is no regression, and a workload that is made again keeps its level.
+	// Scaling to zero is not a regression, and a recreated workload keeps its baseline.
 	h.kubectl("scale", "database/orders", "--replicas=0")
 	h.kubectl("delete", "deployment/short", "--cascade=foreground")
 	h.kubectlApply(deployment("short", "broken", 4))
@@ -75,7 +77,7 @@ func TestRepeatedUpgradeKeepsItsHealthBaseline(t *testing.T) {
 	require.Contains(t, cause, "Deployment default/short (0 of 4 pods Ready, and had 3 of 4)")
 	require.NotContains(t, cause, "Database")
 
-	h.kubectlApply(deployment("short", "mended", 4))
+	h.kubectlApply(deployment("short", "fixed", 4))
 	h.waitForAvailable("short", 4)
 	h.eksflow("resume", h.name).wantExit(0)
 	h.requireNoWrites(func() { upgrade().wantExit(0) })
@@ -122,7 +124,8 @@ func TestCrashOnAKarpenterNodeIsNamedAndARollbackEndsTheBaseline(t *testing.T) {
 
 	h.eksflow("cancel", h.name).wantExit(0)
 	back := []string{"rollback", h.name, "--yes"}
-	for _, blocker := range h.eksflow("rollback", h.name, "--dry-run", "-o", "json").wantExit(3).decodeRun().Plan.Blockers() {
+	for _, blocker := range h.eksflow("rollback", h.name, "--dry-run", "-o", "json").wantExit(3).
+		decodeRun().Plan.Blockers() {
 		back = append(back, "--waive", blocker.Waiver)
 	}
 	h.eksflow(back...).wantExit(0)

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// shell has the tester's own environment, and so the Go caches.
+// shell runs a command in the tester's own environment, so that it uses the Go caches.
 func shell(t *testing.T, dir, name string, args ...string) {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), name, args...)
@@ -23,7 +23,7 @@ func shell(t *testing.T, dir, name string, args ...string) {
 	require.NoError(t, err, "%s", out)
 }
 
-// requireUpgradeWith has nothing on PATH but temporal and what was installed in bin.
+// requireUpgradeWith upgrades a cluster with only temporal and the programs in bin on PATH.
 func (l localInstall) requireUpgradeWith(bin string) {
 	l.t.Helper()
 	l.install("temporal")

@@ -63,14 +63,14 @@ func (h *harness) awsCallsBy(principal string) []journal.Call {
 	})
 }
 
-// awsCalls are the worker's calls to AWS: those of the named operations, or all.
+// awsCalls returns the worker's AWS calls of the named operations, or all if none is named.
 func (h *harness) awsCalls(operations ...string) []journal.Call {
 	return slices.DeleteFunc(h.awsCallsBy(h.user.ARN), func(c journal.Call) bool {
 		return len(operations) > 0 && !slices.Contains(operations, c.Operation)
 	})
 }
 
-// awsWrites names every write to AWS that the worker sent, accepted or not.
+// awsWrites lists every write that the worker sent to AWS, accepted or not.
 func (h *harness) awsWrites() []string {
 	var writes []string
 	for _, call := range h.awsCalls() {
@@ -92,7 +92,7 @@ func (h *harness) events() []journal.Event {
 	})
 }
 
-// startedUpdates lists the updates that EKS began, in order. An add-on's version is left out.
+// startedUpdates lists the updates that EKS started, in order. It omits add-on versions.
 func (h *harness) startedUpdates() []string {
 	var updates []string
 	for _, e := range h.events() {
@@ -109,7 +109,7 @@ func (h *harness) startedUpdates() []string {
 	return updates
 }
 
-// maxConcurrentOperations is the largest number of operations that ran together.
+// maxConcurrentOperations returns the largest number of EKS operations that ran at the same time.
 func (h *harness) maxConcurrentOperations() int {
 	running, most := 0, 0
 	for _, e := range h.events() {
@@ -138,14 +138,14 @@ func (h *harness) waitForEvent(operation string, phase journal.Phase) (found jou
 	return found
 }
 
-// waitForPolls returns when the worker has asked about updates that many more times.
+// waitForPolls waits until the worker has called DescribeUpdate n more times.
 func (h *harness) waitForPolls(n int) {
 	h.t.Helper()
 	before := len(h.awsCalls("DescribeUpdate"))
 	eventually(h.t, "the worker to poll", func() bool { return len(h.awsCalls("DescribeUpdate")) >= before+n })
 }
 
-// waitForStep returns a running step of the status query once it passes the test.
+// waitForStep waits until the status has a running step that matches, and returns it.
 func (h *harness) waitForStep(workflowID string, test func(*api.Step) bool) (found *api.Step) {
 	h.t.Helper()
 	eventually(h.t, "the status to show a step", func() bool {
@@ -161,7 +161,7 @@ func (h *harness) waitForStep(workflowID string, test func(*api.Step) bool) (fou
 	return found
 }
 
-// requireVersion asks the real API server for its version and its kubelets'.
+// requireVersion requires that the API server and every kubelet are on a minor version.
 func (h *harness) requireVersion(version string) {
 	h.t.Helper()
 	client := h.adminClient()

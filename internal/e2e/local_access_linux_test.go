@@ -18,7 +18,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// listeningPorts are the TCP ports that a process group has open in this test's network, as the kernel lists them.
+// listeningPorts returns the TCP ports on which a process group listens in this test's network namespace.
 func listeningPorts(t *testing.T, group int) (ports []int) {
 	sockets := map[string]bool{}
 	processes, err := os.ReadDir("/proc")
@@ -89,9 +89,10 @@ func TestOnlyTheOwnerReachesTheLocalServer(t *testing.T) {
 	}
 	require.Equal(t, "["+link[2]+"]", fmt.Sprint(open), "the Web UI's is the only port")
 	requireReadOnlyUI(httpEndpoint{t, link[1]}, "eksflow", id)
-	require.Equal(t, api.AwaitingApproval, l.run("status", l.name, "--local", "-o", "json").wantExit(0).decodeRun().Phase)
+	require.Equal(t, api.AwaitingApproval,
+		l.run("status", l.name, "--local", "-o", "json").wantExit(0).decodeRun().Phase)
 
-	// The way in is a socket, in a folder that only the owner can enter.
+	// The server listens on a socket, in a folder that only the owner can enter.
 	settings := filepath.Join(filepath.Dir(l.pidFile("server")), "temporal.toml")
 	socket := regexp.MustCompile(`"unix://(.+)"`).FindStringSubmatch(l.readFile(settings))[1]
 	require.Equal(t, os.ModeDir|0o700, must(os.Stat(filepath.Dir(socket)))(l.harness).Mode())
@@ -103,13 +104,14 @@ func TestOnlyTheOwnerReachesTheLocalServer(t *testing.T) {
 func TestLocalNeedsConsentWithoutNetworkNamespaces(t *testing.T) {
 	l := newLocalInstall(t)
 	l.install("temporal")
-	// A user namespace with no users stands for a system that allows no network namespace.
+	// A user namespace with no users simulates a system that allows no network namespace.
 	list := func(h *harness) *process {
 		command := exec.Command(filepath.Join(l.dir, "eksflow"), "list", "--local")
 		command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER}
 		return h.startCommand(command)
 	}
-	list(l.withEnv(map[string]string{soleUserVariable: ""})).wantExit(3).wantOutput("every user of the machine", soleUserVariable+"=1")
+	list(l.withEnv(map[string]string{soleUserVariable: ""})).wantExit(3).
+		wantOutput("every user of the machine", soleUserVariable+"=1")
 	require.Zero(t, l.pid("server"))
 	list(l.withEnv(map[string]string{soleUserVariable: "1"})).wantExit(0).wantOutput("No runs")
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// localInstall has eksflow installed away from the checkout, and only temporal on its PATH.
+// localInstall is a harness with eksflow installed outside the checkout, and only temporal on its PATH.
 type localInstall struct{ *harness }
 
 const soleUserVariable = "EKSFLOW_LOCAL_SOLE_USER"
@@ -40,7 +40,8 @@ func newLocalInstall(t *testing.T) localInstall {
 	return l
 }
 
-// install copies in another process, since a file that this one is writing could not be run.
+// install puts a program in place. It copies in a child process, since a file that this process has open for writing
+// cannot be run.
 func (l localInstall) install(name string) {
 	l.t.Helper()
 	if name == "temporal" {
@@ -51,7 +52,7 @@ func (l localInstall) install(name string) {
 	require.NoError(l.t, err, string(out))
 }
 
-// run is a command in a terminal of its own. TEMPORAL_ADDRESS names the sandbox's server, which --local must pass over.
+// run starts the installed eksflow. TEMPORAL_ADDRESS names the sandbox's server, which --local must ignore.
 func (l localInstall) run(args ...string) *process {
 	l.t.Helper()
 	shellArgs := append([]string{"-c", `cd && exec ./eksflow "$@"`, "sh"}, args...)
@@ -62,7 +63,7 @@ func (l localInstall) pidFile(name string) string {
 	return filepath.Join(l.dir, ".local/state/eksflow/local", name+".pid")
 }
 
-// pid is zero unless the process lives, which its lock tells even of a zombie.
+// pid returns a background process's ID, or zero if it is not running. Its lock is free even if it is a zombie.
 func (l localInstall) pid(name string) int {
 	file, err := os.Open(l.pidFile(name))
 	if err != nil {
@@ -141,9 +142,10 @@ func TestLocalRunSurvivesCtrlCAndKillsAndThenLeavesNothingRunning(t *testing.T) 
 	require.NoError(t, err)
 	l.env["AWS_ACCESS_KEY_ID"] = renewed.AccessKeyID
 	l.env["AWS_SECRET_ACCESS_KEY"] = renewed.SecretAccessKey
-	l.run("status", l.name, "--local").wantExit(0).wantOutput("Restarting the local worker with this terminal's credentials")
+	l.run("status", l.name, "--local").wantExit(0).
+		wantOutput("Restarting the local worker with this terminal's credentials")
 
-	// A command that is following brings back what dies.
+	// A command that is following a run restarts any process that dies.
 	watch := l.run("watch", l.name, "--local").wantOutput("Roll node group a")
 	l.kill("server", "worker-"+account)
 	watch.wantOutput("The local Temporal server has stopped", "The local worker has stopped")
@@ -169,13 +171,18 @@ func TestLocalIsSuggestedAndConflictsWithServerFlags(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, closed.Close())
 
-	l.run("list", "--temporal-address", closed.Addr().String()).wantExit(1).wantOutput("Set TEMPORAL_ADDRESS", "Or add --local")
-	l.run("list", "--local", "--temporal-address", closed.Addr().String()).wantExit(2).wantOutput("cannot be used with --local")
+	l.run("list", "--temporal-address", closed.Addr().String()).wantExit(1).
+		wantOutput("Set TEMPORAL_ADDRESS", "Or add --local")
+	l.run("list", "--local", "--temporal-address", closed.Addr().String()).wantExit(2).
+		wantOutput("cannot be used with --local")
 	localInstall{
 		l.withEnv(map[string]string{"EKSFLOW_LOCAL": "1"}),
 	}.run("list", "--task-queue", "other").wantExit(2).wantOutput("cannot be used with --local")
-	localInstall{l.withEnv(map[string]string{"EKSFLOW_LOCAL": "maybe"})}.run("list").wantExit(2).wantOutput("give 1 or 0")
-	fleet := l.writeFile("fleet.yaml", `{apiVersion: eksflow/v1, kind: Fleet, name: all, version: "1.34", stages: [{name: `+
+	localInstall{
+		l.withEnv(map[string]string{"EKSFLOW_LOCAL": "maybe"}),
+	}.run("list").wantExit(2).wantOutput("give 1 or 0")
+	fleet := l.writeFile("fleet.yaml", `{apiVersion: eksflow/v1, kind: Fleet, name: all, version: "1.34",
+  stages: [{name: `+
 		`prod, clusters: [{name: shop, region: us-west-2, taskQueue: vpc}]}]}`)
 	l.run("fleet", "upgrade", "-f", fleet, "--local").wantExit(2).wantOutput(`no worker on task queue "vpc"`)
 	require.Empty(t, l.pids())

@@ -1,5 +1,5 @@
-// Package e2e_test drives the built binaries against one shared sandbox, and
-// judges them by the sandbox's journal and by the clusters themselves.
+// Package e2e_test runs the built programs against one shared sandbox. Tests assert on the sandbox's journal and on
+// the clusters themselves.
 package e2e_test
 
 import (
@@ -29,7 +29,7 @@ const (
 	clusterLockType = "ClusterLock"
 )
 
-// sandbox is shared. Each test has its own cluster, identity, task queue and worker in it.
+// sandbox is shared by all tests. Each test has its own identity, task queue and worker in it.
 var sandbox struct {
 	// root is the repository, bin has the programs under test, and dir has the journal and the logs.
 	root, bin, dir string
@@ -130,7 +130,7 @@ func waitForSandboxEnv(up *process) (map[string]string, error) {
 	return env, nil
 }
 
-// programPath is never looked up on PATH, so only our builds and the pinned tools run.
+// programPath returns the path of one of our programs or of a pinned tool. It never searches PATH.
 func programPath(name string) string {
 	if strings.HasPrefix(name, "eksflow") {
 		return filepath.Join(sandbox.bin, name)

@@ -12,31 +12,34 @@ import (
 
 const (
 	rolePrefix = "arn:aws:iam::123456789012:role/"
-	// newClusterFields is what a file needs where there is no cluster yet.
-	newClusterFields = "version: 1.34\nroleArn: " + rolePrefix + "cluster\nresourcesVpcConfig: {subnetIds: [subnet-a, subnet-b]}\n"
-	adminPolicy      = "accessPolicies: [{policyArn: 'arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy', " +
+	// newClusterFields are the fields that a cluster file needs to create a cluster.
+	newClusterFields = "version: 1.34\nroleArn: " + rolePrefix +
+		"cluster\nresourcesVpcConfig: {subnetIds: [subnet-a, subnet-b]}\n"
+	adminPolicy = "accessPolicies: [{policyArn: " +
+		"'arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy', " +
 		"accessScope: {type: cluster}}]"
 )
 
-// basicCluster is a cluster that can run pods.
+// basicCluster returns a cluster with one node, so that it can run pods.
 func basicCluster() scenario.Cluster {
 	return scenario.Cluster{Version: "1.34", NodeGroups: []scenario.NodeGroup{{Name: "base", Size: 1}}}
 }
 
-// writeClusterFile writes the world's cluster file. ROLE/ in it begins a role's ARN, and SELF is the worker's.
+// writeClusterFile writes the cluster file, and returns its path. In body, ROLE/ expands to the start of a role's ARN,
+// and SELF to the worker's ARN.
 func (h *harness) writeClusterFile(body string) string {
 	body = strings.NewReplacer("ROLE/", rolePrefix, "SELF", h.user.ARN).Replace(body)
 	return h.writeFile("cluster.yaml",
 		fmt.Sprintf("apiVersion: eksflow/v1\nkind: Cluster\nname: %s\nregion: %s\n%s", h.name, region, body))
 }
 
-// apply approves whatever the plan is, unless it is a dry run.
+// apply starts eksflow apply --yes on a cluster file with that body.
 func (h *harness) apply(body string, args ...string) *process {
 	h.t.Helper()
 	return h.eksflow(append([]string{"apply", "-f", h.writeClusterFile(body), "--yes"}, args...)...)
 }
 
-// kubeWrites names every write that the worker sent to Kubernetes.
+// kubeWrites lists every write that the worker sent to Kubernetes.
 func (h *harness) kubeWrites() (writes []string) {
 	for _, request := range h.kubeRequests() {
 		if request.Write && request.Principal == h.user.ARN {
@@ -62,7 +65,7 @@ func (h *harness) kubectlApply(manifest string, flags ...string) {
 	h.kubectl(append([]string{"apply", "--server-side", "--validate=false", "-f", path}, flags...)...)
 }
 
-// helm is the real CLI, through the back door.
+// helm starts the Helm CLI as the sandbox's administrator.
 func (h *harness) helm(args ...string) *process {
 	h.t.Helper()
 	return h.start("helm", append([]string{"--kubeconfig", h.adminKubeconfig()}, args...)...)
@@ -108,5 +111,5 @@ func crd(plural, description string) string {
 		`true}}}]}}`, plural, description)
 }
 
-// yamlStream is a YAML stream.
+// yamlStream joins objects into a YAML stream.
 func yamlStream(objects ...string) string { return "---\n" + strings.Join(objects, "\n---\n") + "\n" }

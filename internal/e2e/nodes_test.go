@@ -21,7 +21,7 @@ import (
 
 const second = time.Second
 
-// deploymentOnNodes is a Deployment that runs only on nodes with a label.
+// deploymentOnNodes returns a Deployment that runs only on nodes with a label.
 func deploymentOnNodes(name string, replicas int, selector string) string {
 	return strings.Replace(deployment(name, name, replicas), "spec: {containers:",
 		"spec: {nodeSelector: {"+selector+"}, containers:", 1)
@@ -42,7 +42,7 @@ func (h *harness) scalingGroup(name string) scalingtypes.AutoScalingGroup {
 	return out.AutoScalingGroups[0]
 }
 
-// requireOriginalSize also requires that eksflow's tag is gone.
+// requireOriginalSize requires that an Auto Scaling group has that size, and no tag of eksflow's.
 func (h *harness) requireOriginalSize(name string, size int32) {
 	h.t.Helper()
 	group := h.scalingGroup(name)
@@ -83,8 +83,9 @@ func TestEveryKindOfNodeReachesTheTargetWithinBudgets(t *testing.T) {
 		return h.getField("serverless", "deployment/fargate", "{.status.availableReplicas}") == "3"
 	})
 
-	h.upgrade("1.34", "--dry-run").wantExit(0).wantOutput("--roll-self-managed", "serverless/bare", "replace themselves",
-		"whatever eksflow's pauses and windows")
+	h.upgrade("1.34", "--dry-run").wantExit(0).
+		wantOutput("--roll-self-managed", "serverless/bare", "replace themselves",
+			"whatever eksflow's pauses and windows")
 	h.kubectl("delete", "pod", "-n", "serverless", "bare")
 	fewest := h.watchMinReady("app in (managed, own, karpenter, fargate)")
 
@@ -96,7 +97,9 @@ func TestEveryKindOfNodeReachesTheTargetWithinBudgets(t *testing.T) {
 	h.requireOriginalSize(own, 2)
 	require.Contains(t, fmt.Sprint(result.Versions),
 		"Auto Scaling group "+own+`: aws_autoscaling_group.launch_template.version = "2" (was 1)`)
-	h.requireNoWrites(func() { h.upgrade("1.34", "--yes", "--roll-self-managed").wantExit(0).wantOutput("Nothing to do") })
+	h.requireNoWrites(func() {
+		h.upgrade("1.34", "--yes", "--roll-self-managed").wantExit(0).wantOutput("Nothing to do")
+	})
 }
 
 func TestSelfManagedRollResumesAtAnyNode(t *testing.T) {
@@ -132,7 +135,7 @@ func TestSelfManagedRollResumesAtAnyNode(t *testing.T) {
 	require.Zero(t, cordoned())
 	require.Empty(t, h.awsCalls("TerminateInstanceInAutoScalingGroup"))
 
-	// Another run finishes it, through the death of its worker at the worst moment.
+	// Another run finishes it, although its worker is killed during a termination.
 	h.kubectl("delete", "pdb", "app")
 	silence := h.addFault(scenario.Fault{
 		Kind: scenario.HangReply, Operation: "TerminateInstanceInAutoScalingGroup", Times: 1,

@@ -53,17 +53,17 @@ type randomApp struct {
 	budget   bool
 	// zonal gives each pod a volume in one zone.
 	zonal bool
-	// scales and deploys say what its owners do to it all through the upgrade.
+	// scales and deploys make its owners scale or deploy it throughout the upgrade.
 	scales, deploys bool
-	// stuckRollout is a deploy that is stuck: one pod has an image that cannot be pulled.
+	// stuckRollout gives one pod an image that cannot be pulled.
 	stuckRollout bool
 	// slow pods take a while to turn Ready.
 	slow bool
 
-	// deploymentCrashingOn is the minor of the kubelets on which its pods crash, crashAfter from their start.
+	// breaksOn is the minor of the kubelets on which its pods crash, crashAfter from their start.
 	breaksOn   int
 	crashAfter time.Duration
-	// crashLoops has a crashed pod turn Ready again, and crash again.
+	// crashLoops makes a crashed pod turn Ready, and crash again.
 	crashLoops bool
 	// selectsOldName pins it to the name of the AL2 group, which the successor does not have.
 	selectsOldName bool
@@ -71,7 +71,7 @@ type randomApp struct {
 
 func (a randomApp) hasFault() bool { return a.breaksOn != 0 || a.selectsOldName }
 
-// traits name what the workload covers.
+// traits returns the names of the cases that the workload covers.
 func (a randomApp) traits() []string {
 	traits := []string{"of kind " + string(a.kind), "on " + string(a.nodeKind) + " nodes"}
 	for trait, has := range map[string]bool{
@@ -117,7 +117,8 @@ type outageCase struct {
 
 func (c outageCase) hasFault() bool { return slices.ContainsFunc(c.apps, randomApp.hasFault) }
 
-// outageCluster carries several cases in turn, each from where the last one ended, since a start is the main cost.
+// outageCluster runs several cases in turn, each from where the last one ended, since starting a cluster is the main
+// cost.
 type outageCluster struct {
 	nodeKinds        []nodeKind
 	selfManagedNodes int
@@ -229,7 +230,7 @@ func newRandomApp(d rng, name string, kind nodeKind) randomApp {
 	return a
 }
 
-// injectFault dooms the first workload, more often than by chance on nodes that eksflow replaces itself.
+// injectFault gives the first workload a fault. It favours the nodes that eksflow replaces itself.
 func (c *outageCase) injectFault(d rng, kinds []nodeKind) {
 	replacesAL2 := slices.Contains(kinds, onAL2) && c.to >= firstMinorWithoutAL2
 	if slices.Contains(kinds, onSelfManaged) {
@@ -239,7 +240,7 @@ func (c *outageCase) injectFault(d rng, kinds []nodeKind) {
 		kinds = append(kinds, onAL2, onAL2, onAL2)
 	}
 	a := newRandomApp(d, c.apps[0].name, oneOf(d, kinds...))
-	// The judge could not tell a pod that its owner took from one that eksflow did.
+	// The oracle could not tell a pod that its owner deleted from one that eksflow evicted.
 	a.deploys = false
 	a.scales = a.scales && slices.Contains([]nodeKind{onManaged, onKarpenterNodes, onAutoMode}, a.nodeKind)
 	if a.selectsOldName = a.nodeKind == onAL2 && replacesAL2 && d.chance(25); !a.selectsOldName {
@@ -254,7 +255,7 @@ func (c *outageCase) injectFault(d rng, kinds []nodeKind) {
 	c.apps[0] = a
 }
 
-// scenario is the cluster as earlier cases would have left it on that minor.
+// scenario returns the cluster as earlier cases would have left it on that minor.
 func (cluster outageCluster) scenario(name string, minor int) scenario.Cluster {
 	s := scenario.Cluster{Version: fmt.Sprint("1.", minor), Manifests: customOwners()}
 	if cluster.managedAddon {

@@ -17,7 +17,7 @@ const (
 	fargateNamespace = "serverless"
 	// randomAppLabel has the workload's name, on all of its objects.
 	randomAppLabel = "random-app"
-	// stuckRevision is that of a short workload's one pod that never starts.
+	// stuckRevision is the revision of the pod that never starts in a stuck rollout.
 	stuckRevision = "stuck"
 )
 
@@ -80,7 +80,7 @@ func (a randomApp) revisionOf(ordinal int) string {
 	return fmt.Sprint("r", a.revision)
 }
 
-// expectedReady is how many pods are Ready when all is as well as it can be.
+// expectedReady returns how many of the workload's pods can be Ready.
 func (a randomApp) expectedReady() int {
 	if a.stuckRollout {
 		return a.replicas - 1
@@ -179,7 +179,7 @@ func (a randomApp) owner() (schema.GroupVersionResource, any) {
 	}
 }
 
-// disruptionBudget spares one pod, or more once the workload has been scaled up.
+// disruptionBudget returns a budget that allows one eviction, or more once the workload has been scaled up.
 func (a randomApp) disruptionBudget() *policyv1.PodDisruptionBudget {
 	b := &policyv1.PodDisruptionBudget{
 		ObjectMeta: a.meta(a.name), Spec: policyv1.PodDisruptionBudgetSpec{Selector: a.selector()},

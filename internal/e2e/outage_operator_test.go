@@ -27,8 +27,8 @@ const (
 	calmChurn = 5 * time.Second
 )
 
-// appOperator is the workloads' owners and the custom kinds' controller. It reads pods from the watcher, so a pass
-// with nothing to do sends no request.
+// appOperator simulates the workloads' owners and the custom kinds' controller. It reads pods from the watcher, so a
+// pass with nothing to do sends no request.
 type appOperator struct {
 	client  kubernetes.Interface
 	dynamic dynamic.Interface
@@ -117,7 +117,7 @@ func (o *appOperator) current() (apps []randomApp) {
 	return apps
 }
 
-// isSettled says whether the workload has just the pods that it asks for, and all that can be are Ready.
+// isSettled reports whether the workload has exactly the pods that it wants, and all that can be are Ready.
 func (a randomApp) isSettled(pods []podState) bool {
 	ready := 0
 	for _, pod := range pods {
@@ -148,7 +148,7 @@ func (o *appOperator) reconcile(ctx context.Context, a *operatedApp) error {
 	case ownerDatabase, ownerBroker:
 		return o.reconcilePods(ctx, a, pods)
 	case ownerStatefulSet:
-		// Its controller leaves a failing pod of an old revision to a person.
+		// The StatefulSet controller does not delete a failing pod of an old revision.
 		return o.deletePods(ctx, a,
 			slices.DeleteFunc(a.outdated(pods), func(pod podState) bool { return pod.ready }))
 	}

@@ -20,7 +20,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// The judge knows only the API server's pods and nodes, and the command's exit code. It imports nothing of the product.
+// The oracle uses only the API server's pods and nodes, and the command's exit code. It imports nothing of the
+// product.
 
 // podState is one state of a pod.
 type podState struct {
@@ -47,7 +48,7 @@ func (s podState) ordinal() int {
 	return ordinal
 }
 
-// nodeState is what matters of a node.
+// nodeState is the part of a node's state that the oracle uses.
 type nodeState struct {
 	minor int
 	// drainedByEksflow is true if eksflow itself drains the node, and not EKS or Karpenter.
@@ -73,11 +74,11 @@ type outageWatcher struct {
 	nodes map[string]nodeState
 	// changes counts restarts of the API server, and nodes that came, went or were cordoned.
 	changes int
-	// missed is set if a watch could not be taken up where it broke off.
+	// missed is set if a watch could not be resumed where it ended.
 	missed error
 }
 
-// watchForOutages must be called before the workloads are created.
+// watchForOutages starts an outageWatcher. Call it before the workloads are created.
 func watchForOutages(ctx context.Context, tasks *sync.WaitGroup, client kubernetes.Interface) (*outageWatcher, error) {
 	w := &outageWatcher{pods: map[types.UID]podState{}, nodes: map[string]nodeState{}}
 	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
@@ -98,7 +99,7 @@ func watchForOutages(ctx context.Context, tasks *sync.WaitGroup, client kubernet
 	return w, nil
 }
 
-// watchFrom takes a broken watch up from its last event, so a restart of the API server hides nothing.
+// watchFrom resumes a broken watch from its last event, so an API server restart hides nothing.
 func (w *outageWatcher) watchFrom(
 	ctx context.Context, start func(context.Context, metav1.ListOptions) (watch.Interface, error),
 	options metav1.ListOptions,
@@ -173,7 +174,7 @@ func (w *outageWatcher) historyOf(app string) podHistory {
 	}), maps.Clone(w.nodes)}
 }
 
-// isOnBadKubelet says whether the pod is on a kubelet on which it has crashed, or will.
+// isOnBadKubelet reports whether the pod is on a kubelet on which it has crashed, or will.
 func (h podHistory) isOnBadKubelet(s podState, breaksOn int) bool {
 	return breaksOn != 0 && h.nodes[s.node].minor == breaksOn
 }
@@ -208,7 +209,7 @@ func (h podHistory) nodesLost(baseline, breaksOn int) (most []string) {
 	return most
 }
 
-// String is the evidence: each change of a pod's node or readiness.
+// String lists each change of a pod's node or readiness.
 func (h podHistory) String() string {
 	var lines []string
 	last := map[types.UID]string{}
@@ -223,7 +224,7 @@ func (h podHistory) String() string {
 	return strings.Join(lines[max(len(lines)-40, 0):], "\n")
 }
 
-// readyRatio is a workload's Ready pods, of those that its owner asks for.
+// readyRatio is a workload's number of Ready pods, and the number that its owner wants.
 type readyRatio struct{ ready, wanted int }
 
 func readyRatioOf(a randomApp, pods []podState) readyRatio {

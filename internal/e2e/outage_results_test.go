@@ -31,7 +31,7 @@ func (v outageResult) failures() []string {
 	return slices.Concat(v.MissedOutages, v.FalseAlarms, v.Others)
 }
 
-// outageResults keeps a verdict a line, so that a campaign that was stopped goes on. A failure stays one.
+// outageResults stores one result per line, so that a stopped campaign can resume. A failure is not run again.
 type outageResults struct {
 	path   string
 	mu     sync.Mutex
@@ -52,11 +52,11 @@ func openOutageResults(t *testing.T, path string) *outageResults {
 	return r
 }
 
-func (r *outageResults) get(seed uint64) (v outageResult, played bool) {
+func (r *outageResults) get(seed uint64) (v outageResult, ran bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	v, played = r.bySeed[seed]
-	return v, played
+	v, ran = r.bySeed[seed]
+	return v, ran
 }
 
 func (r *outageResults) add(v outageResult) error {
@@ -70,7 +70,7 @@ func (r *outageResults) add(v outageResult) error {
 	return errors.Join(json.NewEncoder(file).Encode(v), file.Close())
 }
 
-// summary adds up the seeds that have been played, as a Markdown table.
+// summary returns the totals of the seeds that have run, and a Markdown table of them.
 func (r *outageResults) summary(first, count uint64) (table string, coverage map[string]int) {
 	var missed, alarms, others []uint64
 	coverage = map[string]int{}

@@ -27,15 +27,15 @@ import (
 )
 
 var (
-	outageCount = flag.Uint64("outages", 3, "random upgrades to play")
+	outageCount = flag.Uint64("outages", 3, "random upgrades to run")
 	outageFirst = flag.Uint64("outages-first", 184,
 		"the first random upgrade's seed; the default three have a delayed crash and a cancel")
 )
 
 const (
-	// A run that is to be blocked waits out these timeouts, so they are short until the planted fault is fixed.
+	// A run that should be blocked waits for these timeouts, so they are short until the injected fault is fixed.
 	shortHealthTimeout, shortStallTimeout = 12 * time.Second, 25 * time.Second
-	// runTimeout is for a starved machine.
+	// runTimeout allows for an overloaded machine.
 	runTimeout = 10 * time.Minute
 
 	finishedUpgrades = "Upgrades that exited 0"
@@ -50,7 +50,7 @@ func TestRandomUpgradesNeverCallAnOutageASuccess(t *testing.T) {
 	results := openOutageResults(t, filepath.Join(folder, "outages.jsonl"))
 	t.Cleanup(func() {
 		table, coverage := results.summary(*outageFirst, *outageCount)
-		t.Logf("the random upgrades met:\n%s", table)
+		t.Logf("the random upgrades covered:\n%s", table)
 		if coverage["Cases"] >= 20 && !t.Failed() {
 			assert.Positive(t, coverage["Cases with nothing planted"])
 			assert.Positive(t, coverage["Runs stopped by a planted fault"])
@@ -67,12 +67,12 @@ func TestRandomUpgradesNeverCallAnOutageASuccess(t *testing.T) {
 	}
 }
 
-// run starts the cluster anew after a case that failed or was played before.
+// run runs the cluster's cases. It starts a new cluster after a case that failed or had run before.
 func (cluster outageCluster) run(t *testing.T, results *outageResults) {
 	var h *harness
 	for _, c := range cluster.cases {
-		if before, played := results.get(c.seed); played {
-			assert.Empty(t, before.failures(), "seed %d, in an earlier go", c.seed)
+		if before, ran := results.get(c.seed); ran {
+			assert.Empty(t, before.failures(), "seed %d, in an earlier invocation", c.seed)
 			h = nil
 			continue
 		}
@@ -83,7 +83,8 @@ func (cluster outageCluster) run(t *testing.T, results *outageResults) {
 		}
 		passed := t.Run(fmt.Sprint("seed-", c.seed), func(t *testing.T) {
 			r := &outageRun{
-				harness: h.forSubtest(t), outageCase: c, result: outageResult{Seed: c.seed, Coverage: map[string]int{"Cases": 1}},
+				harness: h.forSubtest(t), outageCase: c,
+				result: outageResult{Seed: c.seed, Coverage: map[string]int{"Cases": 1}},
 			}
 			defer r.record(results)
 			r.logf("%s has %v nodes, and goes from 1.%d to 1.%d", h.name, cluster.nodeKinds, c.from, c.to)
@@ -95,16 +96,16 @@ func (cluster outageCluster) run(t *testing.T, results *outageResults) {
 	}
 }
 
-// outageRun plays one case.
+// outageRun runs one case.
 type outageRun struct {
 	*harness
 	outageCase
 	watcher  *outageWatcher
 	operator *appOperator
 	baseline map[string]readyRatio
-	// fixed is set once nothing is planted any more.
+	// fixed is set once no workload has a fault.
 	fixed bool
-	// shortTimeouts says whether the open run has the short timeouts.
+	// shortTimeouts is set if the open run has the short timeouts.
 	shortTimeouts bool
 	result        outageResult
 	// log is printed if the case fails.
@@ -117,7 +118,7 @@ func (r *outageRun) logf(format string, args ...any) {
 
 func (r *outageRun) record(results *outageResults) {
 	if r.t.Failed() {
-		r.result.Others = append(r.result.Others, "the case could not be played to its end")
+		r.result.Others = append(r.result.Others, "the case could not run to its end")
 	}
 	for _, failure := range r.result.failures() {
 		r.t.Error(failure)
@@ -214,8 +215,8 @@ func (r *outageRun) createVolumes(client kubernetes.Interface, a randomApp) {
 		must(volumes.Create(r.ctx, volume, metav1.CreateOptions{}))(r.harness)
 		// A claim that the binder sees before its volume waits 15 s.
 		eventually(r.t, "a volume to be available", func() bool {
-			return must(volumes.Get(r.ctx, volume.Name, metav1.GetOptions{}))(
-				r.harness).Status.Phase == corev1.VolumeAvailable
+			stored := must(volumes.Get(r.ctx, volume.Name, metav1.GetOptions{}))(r.harness)
+			return stored.Status.Phase == corev1.VolumeAvailable
 		})
 		must(client.CoreV1().PersistentVolumeClaims(a.namespace()).
 			Create(r.ctx, claim, metav1.CreateOptions{}))(r.harness)
@@ -231,7 +232,7 @@ func (r *outageRun) waitForSettled() {
 	}
 }
 
-// upgradeUntilDone plays the user, until a run exits 0 or the judge has found a failure.
+// upgradeUntilDone acts as the user until a run exits 0 or the oracle finds a failure.
 func (r *outageRun) upgradeUntilDone() {
 	for run := r.startUpgrade(!r.fixed); ; {
 		code, cancelled := r.waitForExit(run)
@@ -252,7 +253,7 @@ func (r *outageRun) upgradeUntilDone() {
 				return
 			}
 		case code == 4 && r.shortTimeouts:
-			// A busy machine can outlast a short timeout. The same run with generous ones has no such excuse.
+			// A busy machine can exceed a short timeout, so repeat the run with long ones.
 			r.result.Coverage["Runs blocked by a short timeout alone, and repeated"]++
 			r.t.Logf("blocked by a short timeout alone:\n%s", outputTail(run))
 			r.cancel()
@@ -340,7 +341,7 @@ func (r *outageRun) respond(open bool) *process {
 	return r.startUpgrade(!r.fixed)
 }
 
-// fix deploys a revision of the planted workload that runs anywhere in its home.
+// fix deploys a revision of the faulty workload that runs on any node of its kind.
 func (r *outageRun) fix() {
 	r.fixed = true
 	r.operator.setChurning(false)
@@ -357,7 +358,8 @@ func (r *outageRun) fix() {
 	r.operator.setChurning(true)
 }
 
-// isFaultVisible says whether eksflow can know of a planted fault: a pod has been where it breaks, or has nowhere to go.
+// isFaultVisible reports whether eksflow can detect the injected fault: a pod has run where it crashes, or has no node
+// to go to.
 func (r *outageRun) isFaultVisible() bool {
 	return !r.fixed && slices.ContainsFunc(r.apps, func(a randomApp) bool {
 		return a.selectsOldName || r.watcher.historyOf(a.name).reachedBadKubelet(a.breaksOn)
@@ -384,8 +386,8 @@ func (r *outageRun) missedOutage(a randomApp, what string) {
 	r.logf("the pods of %s:\n%s", a.name, r.watcher.historyOf(a.name))
 }
 
-// checkSuccess requires that no workload is worse off than it began. One that is being scaled or deployed may first
-// finish that. A pod that is Ready only until its next crash does not count.
+// checkSuccess requires that no workload has a lower share of Ready pods than at the start. One that is being scaled
+// or deployed may first finish that. A pod that is Ready only until its next crash does not count.
 func (r *outageRun) checkSuccess() {
 	var atExit []podState
 	list := must(r.operator.client.CoreV1().Pods("").
@@ -401,7 +403,9 @@ func (r *outageRun) checkSuccess() {
 			pods = r.watcher.podsOf(a.name)
 		}
 		history := r.watcher.historyOf(a.name)
-		ended := readyRatioOf(a, slices.DeleteFunc(pods, func(s podState) bool { return history.isOnBadKubelet(s, a.breaksOn) }))
+		ended := readyRatioOf(a, slices.DeleteFunc(pods, func(s podState) bool {
+			return history.isOnBadKubelet(s, a.breaksOn)
+		}))
 		if began := r.baseline[a.name]; ended.worseThan(began) {
 			r.missedOutage(a, fmt.Sprintf("exit 0, and %s went from %s to %s", a.name, began, ended))
 		}

@@ -27,7 +27,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// policyOfType names the policy that is a workflow's own. A lock makes no call, nor does a test's stand-in.
+// policyOfType maps each workflow type to its own policy. A lock makes no call, nor does a test's stub.
 var policyOfType = map[string]string{
 	api.UpgradeClusterType: "upgrade", api.RollbackClusterType: "upgrade",
 	api.UpgradeFleetType: "upgrade", api.CheckClusterType: "upgrade",
@@ -41,7 +41,7 @@ var attachedPolicies = map[string][]string{
 	"teardown": {"plan", "teardown"},
 }
 
-// harnessName is in the name of each test's users, clusters and task queues.
+// harnessName matches the name that is in each test's users, clusters and task queues.
 var harnessName = regexp.MustCompile(`shop[0-9]+`)
 
 // auditedRun is a run's kind and its time span.
@@ -58,15 +58,15 @@ func (r auditedRun) policy() string {
 	return r.kind
 }
 
-// audit holds what the workers did against deploy/iam and deploy/rbac.
+// audit checks the workers' calls against deploy/iam and deploy/rbac.
 type audit struct {
-	// runs are by world.
+	// runs are by harness name.
 	runs     map[string][]auditedRun
 	policies map[string]iamPolicy
 	rules    map[string][]namespacedRule
 	// called has "POLICY ACTION" for each use of a policy.
 	called map[string]bool
-	// violations have an example each.
+	// violations maps each violation to an example.
 	violations map[string]string
 }
 
@@ -85,7 +85,7 @@ func newAudit() (a *audit, err error) {
 	return a, err
 }
 
-// auditPermissions follows the tests. Only all of them together can show that an action is never called.
+// auditPermissions runs after the tests. Only the whole suite can show that an action is never called.
 func auditPermissions(wholeSuite bool) error {
 	a, err := newAudit()
 	if err != nil {
@@ -134,7 +134,7 @@ func (a *audit) readRuns() error {
 				// An encrypted run counts as a real one.
 				_ = converter.GetDefaultDataConverter().FromPayload(memo, &run.dryRun)
 			}
-			// A terminated run's activity goes on for a while.
+			// A terminated run's activity continues for a while.
 			if info.GetCloseTime() != nil && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_TERMINATED {
 				run.end = info.GetCloseTime().AsTime()
 			}
@@ -148,7 +148,7 @@ func (a *audit) readRuns() error {
 	}
 }
 
-// openRuns are the runs that may have made a call. There are none where a test has a Temporal server of its own.
+// openRuns returns the runs that may have made a call. There are none if the test has its own Temporal server.
 func (a *audit) openRuns(principal, cluster string, at time.Time) (open []auditedRun) {
 	for _, world := range harnessName.FindAllString(principal+" "+cluster, -1) {
 		for _, run := range a.runs[world] {
@@ -178,7 +178,7 @@ func actionOf(call journal.Call) string {
 	return called
 }
 
-// checkCall passes a call that any of its suspects may make. With none, any policy will do.
+// checkCall accepts a call that any open run may make. If no run is open, any policy may allow it.
 func (a *audit) checkCall(call journal.Call) {
 	action := actionOf(call)
 	if call.Principal == "" || strings.HasSuffix(call.Principal, ":user/sandbox") || action == needsNoPolicy {
@@ -233,7 +233,7 @@ func (a *audit) checkUnused() {
 	}
 }
 
-// checkRequest judges only upgrades and their dry runs, since the rest are a cluster administrator's.
+// checkRequest checks only upgrades and their dry runs, since other runs need a cluster administrator's access.
 func (a *audit) checkRequest(request journal.KubeRequest) {
 	runs := a.openRuns(request.Principal, request.Cluster, request.Time)
 	need, isResource := parseRBACRequest(request)
@@ -286,7 +286,7 @@ type rbacRequest struct{ verb, group, namespace, resource, name string }
 var resourcePath = regexp.MustCompile(
 	`^/(?:api|apis/([^/]+))/[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+)(/[^/]+)?)?$`)
 
-// parseRBACRequest is false for discovery and access reviews, which are open to all who log in.
+// parseRBACRequest returns false for discovery and access reviews, which any authenticated user may request.
 func parseRBACRequest(request journal.KubeRequest) (rbacRequest, bool) {
 	m := resourcePath.FindStringSubmatch(request.Path)
 	if m == nil || m[3] == "selfsubjectaccessreviews" {
@@ -308,8 +308,8 @@ func (n rbacRequest) isAllowedBy(rule namespacedRule) bool {
 		(rule.ResourceNames == nil || slices.Contains(rule.ResourceNames, n.name))
 }
 
-// isCustomOwnerRead is true of a read of one custom resource. Health asks for the owners of pods, which may be of any
-// kind, and does without those that it is refused.
+// isCustomOwnerRead reports whether the request gets one custom resource. Health checks read the owners of pods, which
+// may be of any kind, and ignore those that they may not read.
 func (n rbacRequest) isCustomOwnerRead() bool {
 	return n.verb == "get" && !strings.Contains(n.resource, "/") && !scheme.Scheme.IsGroupRegistered(n.group)
 }

@@ -19,21 +19,23 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// policySelection is what docs/permissions.md makes of some policies.
+// policySelection is a selection from deploy/iam, as docs/permissions.md describes.
 type policySelection struct {
 	files []string
-	// keepSids begins the optional statements that stay, and without lists actions to take out.
+	// keepSids are Sid prefixes of the optional statements to keep, and without lists actions to remove.
 	keepSids, without []string
 	extra             []iamStatement
 }
 
-// setUserPolicy makes a recipe the only policy of the world's user, whom the sandbox then holds to it.
+// setUserPolicy makes a selection the only policy of the harness's user. The sandbox then enforces it.
 func (h *harness) setUserPolicy(r policySelection) {
 	h.t.Helper()
 	whole := iamPolicy{Version: "2012-10-17", Statement: r.extra}
 	for _, file := range r.files {
 		for _, s := range must(iamPolicies())(h)[file].Statement {
-			kept := slices.ContainsFunc(r.keepSids, func(prefix string) bool { return strings.HasPrefix(s.Sid, prefix) })
+			kept := slices.ContainsFunc(r.keepSids, func(prefix string) bool {
+				return strings.HasPrefix(s.Sid, prefix)
+			})
 			s.Action = slices.DeleteFunc(s.Action, func(action string) bool {
 				return slices.Contains(r.without, action)
 			})
@@ -49,7 +51,8 @@ func (h *harness) setUserPolicy(r policySelection) {
 	}))(h)
 }
 
-// terraformTemplate is a launch template as terraform-aws-eks gives one to every group: with tags, and no image.
+// terraformTemplate creates a launch template like the one that terraform-aws-eks gives every group: with tags, and no
+// image.
 func (h *harness) terraformTemplate(name string) *types.LaunchTemplateSpecification {
 	h.t.Helper()
 	template := must(ec2.NewFromConfig(otherUserConfig()).CreateLaunchTemplate(h.ctx, &ec2.CreateLaunchTemplateInput{
@@ -86,7 +89,7 @@ func (h *harness) addGroupWithRole(
 	})
 }
 
-// setInstanceProfile has an Auto Scaling group launch its instances with a role, through a profile of the same name.
+// setInstanceProfile makes an Auto Scaling group launch its instances with a role, through a profile of the same name.
 func (h *harness) setInstanceProfile(group, role string) {
 	h.t.Helper()
 	identities := iam.NewFromConfig(otherUserConfig())
@@ -161,9 +164,12 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 
 	t.Run("a role that lacks only some is told so by its dry run", func(t *testing.T) {
 		h := h.forSubtest(t)
-		h.setUserPolicy(policySelection{files: upgrading, keepSids: optional, without: []string{"ec2:CreateTags", "iam:PassRole"}})
-		job := h.writeFile("job.yaml", "{apiVersion: batch/v1, kind: Job, metadata: {name: smoke, namespace: kube-public}, "+
-			"spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: smoke}]}}}}")
+		h.setUserPolicy(policySelection{
+			files: upgrading, keepSids: optional, without: []string{"ec2:CreateTags", "iam:PassRole"},
+		})
+		job := h.writeFile("job.yaml",
+			"{apiVersion: batch/v1, kind: Job, metadata: {name: smoke, namespace: kube-public}, "+
+				"spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: smoke}]}}}}")
 		everything(h, "--dry-run", "--check-job", job).wantExit(3).wantOutput("permissions:ec2:CreateTags",
 			"permissions:iam:PassRole", "for "+addonRole, nodeRole,
 			"permissions:create jobs.batch", "namespace kube-public")
@@ -172,7 +178,9 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 
 	t.Run("a worker that may not ask is not stopped", func(t *testing.T) {
 		h := h.forSubtest(t)
-		h.setUserPolicy(policySelection{files: upgrading, without: []string{"iam:SimulatePrincipalPolicy", "ssm:GetParameter"}})
+		h.setUserPolicy(policySelection{
+			files: upgrading, without: []string{"iam:SimulatePrincipalPolicy", "ssm:GetParameter"},
+		})
 		run := managedOnly(h, "--dry-run").wantExit(0).wantOutput("could not be tried",
 			"eks:UpdateClusterVersion", "ec2:RunInstances")
 		require.NotContains(t, run.output(), "is denied")
@@ -183,7 +191,9 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 		// The simulator denies everything under this guard, which real calls pass.
 		guard := iamStatement{Effect: "Deny", Action: []string{"eks:*"}, Resource: []string{"*"},
 			Condition: map[string]map[string]oneOrMany{"Null": {"aws:PrincipalAccount": {"true"}}}}
-		h.setUserPolicy(policySelection{files: upgrading, without: []string{"ec2:RunInstances"}, extra: []iamStatement{guard}})
+		h.setUserPolicy(policySelection{
+			files: upgrading, without: []string{"ec2:RunInstances"}, extra: []iamStatement{guard},
+		})
 		managedOnly(h, "--yes").wantExit(3).wantOutput("permissions:ec2:RunInstances", "Roll node group default")
 		unchanged(h)
 		managedOnly(h, "--yes", "--waive", "permissions:ec2:RunInstances").wantExit(1).
@@ -193,7 +203,8 @@ func TestMissingPermissionsAreFoundBeforeTheFirstChange(t *testing.T) {
 		run := managedOnly(h, "--dry-run").wantExit(0)
 		require.NotContains(t, run.output(), "permissions")
 		h.setUserPolicy(policySelection{files: upgrading, keepSids: optional, without: []string{"iam:GetRole"}})
-		everything(h, "--dry-run").wantExit(3).wantOutput("permissions:iam:GetRole", "AWSServiceRoleForAmazonEKSNodegroup")
+		everything(h, "--dry-run").wantExit(3).wantOutput("permissions:iam:GetRole",
+			"AWSServiceRoleForAmazonEKSNodegroup")
 		h.setUserPolicy(policySelection{files: upgrading, keepSids: optional})
 		run = everything(h, "--yes").wantExit(0)
 		require.NotContains(t, run.output(), "permissions")

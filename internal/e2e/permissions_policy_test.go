@@ -86,7 +86,7 @@ func (p iamPolicy) allows(action string) bool {
 	return slices.ContainsFunc(p.Statement, func(s iamStatement) bool { return slices.Contains(s.Action, action) })
 }
 
-// iamPolicies are by file name, less its ending.
+// iamPolicies returns the policies in deploy/iam, by file name without its extension.
 func iamPolicies() (map[string]iamPolicy, error) {
 	policies := map[string]iamPolicy{}
 	files, err := filepath.Glob(filepath.Join(sandbox.root, "deploy/iam/*.json"))
@@ -215,7 +215,8 @@ var iamPrefixes = map[string]string{
 	"elasticloadbalancingv2": "elasticloadbalancing", "efs": "elasticfilesystem", "cloudwatchlogs": "logs",
 }
 
-// addOperations knows a call by its input type, which paginators take too.
+// addOperations adds the AWS operations that a Go file calls. It finds them by their input types, which paginators
+// also take.
 func addOperations(actions map[string]string, file string) error {
 	parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.SkipObjectResolution)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// deploymentWith has more fields in its pods' spec.
+// deploymentWith returns a Deployment with more fields in its pod spec.
 func deploymentWith(name string, replicas int, fields string) string {
 	return strings.Replace(deployment(name, name, replicas), "spec: {containers:", "spec: {"+fields+", containers:", 1)
 }
@@ -23,12 +23,13 @@ func waiversOf(findings []api.Finding) (waivers []string) {
 	return waivers
 }
 
-// boundVolume is a volume and its claim, for the nodes that have a label.
+// boundVolume returns a volume and its claim, for the nodes that have a label.
 func boundVolume(name, source, key, value string) string {
 	const size = "accessModes: [ReadWriteOnce], storageClassName: ''"
 	return yamlStream(
 		fmt.Sprintf(
-			`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {%[2]s, capacity: {storage: 1Gi}, %[3]s,
+			`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {%[2]s,
+  capacity: {storage: 1Gi}, %[3]s,
  claimRef: {namespace: default, name: %[1]s},
  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: %[4]s, operator: In, values: [%[5]s]}]}]}}}}`,
 			name, size, source, key, value),
@@ -46,7 +47,10 @@ func TestPreflightChecksPlacementAndNodeLocalData(t *testing.T) {
 		{"an upgrade blocks on local data, bare pods and labels set by hand", testUpgradePlacementChecks},
 		{"an apply checks a group that it replaces, shrinks or taints", testApplyPlacementChecks},
 		{"an apply that has yet to log in says what it will check", testApplyWithoutLoginDefersChecks},
-		{"a selector that the apply changes first is checked again before the old group goes", testSelectorIsCheckedAgain},
+		{
+			"a selector that the apply changes first is checked again before the old group goes",
+			testSelectorIsCheckedAgain,
+		},
 		{
 			"an item before an upgrade excuses only what it may cure, and only until it has run",
 			testBeforeUpgradeItemDefersChecks,
@@ -154,7 +158,7 @@ func testSelectorIsCheckedAgain(h *harness) {
 	require.Len(h.t, h.nodeGroups(), 2)
 	require.NotContains(h.t, h.kubectl("get", "nodes"), "SchedulingDisabled")
 
-	// The waiver is no consent to an outage.
+	// The waiver does not permit an outage.
 	h.eksflow("resume", h.name, "--waive", "placement:Deployment default/shop").wantExit(4).
 		wantOutput("Deployment default/shop", "which has no node")
 	require.Contains(h.t, h.nodeGroups(), "web")

@@ -182,7 +182,8 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: %[1]s
-  labels: &labels {app.kubernetes.io/name: %[1]s, app.kubernetes.io/instance: %[1]s, app.kubernetes.io/version: 1.2.3, app.kubernetes.io/managed-by: Helm, helm.sh/chart: app-1.2.3}
+  labels: &labels {app.kubernetes.io/name: %[1]s, app.kubernetes.io/instance: %[1]s, app.kubernetes.io/version: 1.2.3,
+    app.kubernetes.io/managed-by: Helm, helm.sh/chart: app-1.2.3}
 spec:
   replicas: %[2]d
   selector: {matchLabels: {app.kubernetes.io/name: %[1]s}}

@@ -19,10 +19,11 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// nodePoolWithAlias is a NodePool and an EC2NodeClass of one name.
+// nodePoolWithAlias returns a NodePool and an EC2NodeClass of the same name.
 func nodePoolWithAlias(name, alias string, nodes int) string {
 	return fmt.Sprintf(`
-{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: %[1]s}, spec: {amiSelectorTerms: [{alias: %[2]q}]}}
+{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: %[1]s},
+  spec: {amiSelectorTerms: [{alias: %[2]q}]}}
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
@@ -31,7 +32,7 @@ spec: {template: {spec: {nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeC
 		name, alias, nodes)
 }
 
-// registerNode makes a Node that nothing in the sandbox looks after, and that takes only DaemonSets' pods.
+// registerNode creates a Node that the sandbox does not manage, and that takes only DaemonSet pods.
 func (h *harness) registerNode(name, kubelet string, ready corev1.ConditionStatus, with labels.Set) {
 	must(h.adminClient().CoreV1().Nodes().Create(h.ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: with},
@@ -95,7 +96,8 @@ func TestPreflightFindsProblemsOfLaterHops(t *testing.T) {
 		require.False(t, h.finding(findings, "eks-insights", "health").Stops())
 	})
 	t.Run("hybrid nodes are left to their owner", func(t *testing.T) {
-		require.Contains(t, h.forSubtest(t).finding(findings, "kubelet-skew", "hybrid nodes").Fix, "nodeadm upgrade 1.34")
+		require.Contains(t, h.forSubtest(t).finding(findings, "kubelet-skew", "hybrid nodes").Fix,
+			"nodeadm upgrade 1.34")
 		require.NotContains(t, fmt.Sprint(findings), "self-managed nodes")
 	})
 	t.Run("values that a new schema refuses", func(t *testing.T) {
@@ -114,7 +116,7 @@ func TestPreflightFindsProblemsOfLaterHops(t *testing.T) {
 	})
 	require.Empty(t, h.awsWrites())
 
-	// Past the waivers, the wait names what holds each pool, and gives up at the stall.
+	// With the waivers, the wait names what blocks each pool, and ends at the stall timeout.
 	h.kubectl("delete", "node", "mi-0123")
 	h.apply(`addons: [{name: kube-proxy, configurationValues: {mode: ipvs}}]`).wantExit(0)
 	h.upgrade("1.33", "--yes", "--timeout", "stall=2s",
@@ -128,7 +130,7 @@ func TestPreflightFindsProblemsOfLaterHops(t *testing.T) {
 		wantOutput("NodePool legacy is not Ready (in EC2NodeClass legacy, AMIsReady is False, UnsupportedAlias")
 	require.Equal(t, []string{"v1.32", "v1.32"}, slices.Concat(kubelets("legacy"), kubelets("dated")))
 
-	// A budget that is closed for now is no stall: 15 looks take 3 seconds at the least.
+	// A disruption budget that is closed by its schedule is not a stall. 15 polls take at least 3 s.
 	now := time.Now().UTC()
 	closed := fmt.Sprintf(`{"spec":{"disruption":{"budgets":[{"nodes":"0","schedule":"%d %d * * *",`+
 		`"duration":"2h"}]}}}`, now.Minute(), now.Hour())

@@ -17,14 +17,18 @@ const (
 		`spec: {matchingPrecedence: 9000, priorityLevelConfiguration: {name: workload-low}}}`
 
 	deadAPIService = `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.meter.example.com},
-  spec: {group: meter.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: default, name: meter}}}`
+  spec: {group: meter.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 100,
+    insecureSkipTLSVerify: true, service: {namespace: default, name: meter}}}`
 
 	policyService = `{apiVersion: v1, kind: Service, metadata: {name: policy}, spec: {selector: {app: policy}, ` +
 		`ports: [{port: 443}]}}`
 	// policyWebhook spares the default namespace, where its own backend runs.
-	policyWebhook = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: policy}, webhooks: [{name: pods.policy.example.com,
-  failurePolicy: Fail, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: default, name: policy}},
-  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}, rules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}`
+	policyWebhook = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+  metadata: {name: policy}, webhooks: [{name: pods.policy.example.com,
+  failurePolicy: Fail, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: default,
+    name: policy}},
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}, rules: [{apiGroups: [""],
+    apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}`
 )
 
 func (h *harness) waitForAvailable(deployment string, pods int) {
@@ -53,7 +57,8 @@ func TestEveryBlockerComesInOneReportBeforeAnyWrite(t *testing.T) {
 		"a healthy cluster has no blocker")
 
 	h.helm("install", "legacy", h.writeChart("legacy", "templates/flow.yaml", oldFlowSchema)).wantExit(0)
-	h.kubectlApply(yamlStream(deployment("solo", "solo", 1), pdb("solo", 1), policyService, policyWebhook, deadAPIService))
+	h.kubectlApply(yamlStream(deployment("solo", "solo", 1), pdb("solo", 1), policyService, policyWebhook,
+		deadAPIService))
 	require.NoError(t, sandbox.control.SetInsights(h.ctx, h.name, scenario.Insight{
 		Name: "Cluster health issues", Status: "ERROR", Reason: "a role is gone", Recommendation: "Make it again",
 	}))
@@ -77,7 +82,7 @@ func TestEveryBlockerComesInOneReportBeforeAnyWrite(t *testing.T) {
 	h.finding(blockers, "eks-insights", "Cluster health issues")
 	h.finding(dry.Plan.Findings, "single-replica", "default/solo")
 
-	// One backend is a risk, and none was a certainty. A check that cannot be made is no pass.
+	// One backend is a warning, where none was a blocker. A check that cannot run does not pass.
 	h.kubectlApply(deployment("policy", "policy", 1))
 	h.waitForAvailable("policy", 1)
 	h.addFault(scenario.Fault{
@@ -113,7 +118,7 @@ func TestBudgetThatAppearsInMidRollLeavesTheRunWaiting(t *testing.T) {
 	h.eksflow("resume", h.name, "--force-node-group", "wbe").wantExit(3).wantOutput("it rolls: web")
 	h.upgrade("1.34", "--yes", "--force-node-group", "web").wantExit(5)
 
-	// With nothing mended, the checks stop it before EKS is asked again.
+	// With nothing fixed, the checks block it before it calls EKS again.
 	blocked := h.eksflow("resume", h.name, "-o", "json").wantExit(4).decodeRun()
 	waiver := h.finding(blocked.Blocked.Findings, "disruption-budget", "default/solo").Waiver
 	h.eksflow("resume", h.name, "--skip").wantExit(3).wantOutput("cannot be skipped")

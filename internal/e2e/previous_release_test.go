@@ -19,7 +19,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// previousRelease is the commit whose state this one must take up.
+// previousRelease is the commit whose runs and state this build must handle.
 const previousRelease = "c498a1c"
 
 // previousPrograms returns the folder with that release's programs, which it builds unless it is told of one.
@@ -62,7 +62,8 @@ func TestPreviousReleasesBlockedUpgradeIsFinishedOnOwnServer(t *testing.T) {
 	}
 	worker := h.startPreviousWorker()
 	closed := h.startPrevious("eksflow", "apply", "-f",
-		h.writeClusterFile("manifests: [{name: base, objects: ["+configMap("kept", "1")+"]}]"), "--yes", "-o", "json").wantExit(0)
+		h.writeClusterFile("manifests: [{name: base, objects: ["+configMap("kept", "1")+"]}]"), "--yes", "-o",
+		"json").wantExit(0)
 	closedID := closed.decodeRun().WorkflowID
 	saved := filepath.Join(h.dir, "saved.json")
 	h.startPrevious("eksflow", "report", "--workflow-id", closedID, "--file", saved).wantExit(0)
@@ -73,7 +74,8 @@ func TestPreviousReleasesBlockedUpgradeIsFinishedOnOwnServer(t *testing.T) {
 	h.startPrevious("eksflow", upgrade...).wantExit(4)
 	h.kubectlApply(pdb("app", 4))
 	absent.remove()
-	waiver := h.startPrevious("eksflow", "resume", h.name, "-o", "json").wantExit(4).decodeRun().Blocked.Findings[0].Waiver
+	waiver :=
+		h.startPrevious("eksflow", "resume", h.name, "-o", "json").wantExit(4).decodeRun().Blocked.Findings[0].Waiver
 	h.startPrevious("eksflow", "resume", h.name, "--waive", waiver).wantExit(4).wantOutput("disruption budget app")
 	require.Equal(t, 1, cordoned())
 	worker.stop(syscall.SIGTERM)
@@ -137,7 +139,8 @@ func TestPreviousReleasesFleetIsFinished(t *testing.T) {
 	prod := h.addSiblingCluster(clusterWithOldGroups("web"))
 	spared := h.addSiblingCluster(scenario.Cluster{Version: "1.33"})
 	name := h.name + "-fleet"
-	file := h.writeFile("fleet.yaml", fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Fleet, name: %s, version: "1.34", stages: [
+	file := h.writeFile("fleet.yaml", fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Fleet, name: %s, version: "1.34",
+  stages: [
   {name: canary, clusters: [{%s}]}, {name: prod, clusters: [{%s}, {%s}]}]}`, name, h.fleetMember(), prod.fleetMember(),
 		spared.fleetMember()))
 	worker := h.startPreviousWorker()
@@ -148,7 +151,8 @@ func TestPreviousReleasesFleetIsFinished(t *testing.T) {
 	busy := h.addFault(scenario.Fault{Kind: scenario.Throttle, Operation: "UpdateAddon"})
 	h.startPrevious("eksflow", "approve", name, "--detach").wantExit(0)
 	busy.waitForHits(1)
-	require.NotEqual(t, planned.RunID, h.startPrevious("eksflow", "status", name, "-o", "json").wantExit(0).decodeRun().RunID,
+	require.NotEqual(t, planned.RunID,
+		h.startPrevious("eksflow", "status", name, "-o", "json").wantExit(0).decodeRun().RunID,
 		"it must have continued as new")
 	worker.stop(syscall.SIGKILL)
 	busy.remove()

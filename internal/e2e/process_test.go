@@ -17,10 +17,10 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// waitTimeout is for a starved machine. It is never what a test measures.
+// waitTimeout bounds every wait. It allows for an overloaded machine, and no test measures it.
 const waitTimeout = 100 * time.Second
 
-// defaultSteadyTimeout is for a run with the default --steady, whose gates take 30 s each.
+// defaultSteadyTimeout bounds a run with the default --steady, whose gates take 30 s each.
 const defaultSteadyTimeout = 6 * time.Minute
 
 // syncBuffer can be read while a process writes to it.
@@ -91,7 +91,7 @@ func (p *process) stop(signal syscall.Signal) {
 
 func (p *process) output() string { return p.stdout.String() + p.stderr.String() }
 
-// wantExit waits for the process, and requires its exit code.
+// wantExit waits for the process to exit, and requires its exit code.
 func (p *process) wantExit(code int) *process {
 	p.t.Helper()
 	return p.wantExitWithin(waitTimeout, code)
@@ -108,7 +108,7 @@ func (p *process) wantExitWithin(limit time.Duration, code int) *process {
 	return p
 }
 
-// wantOutput waits until the process has written each text.
+// wantOutput waits until the process has written each text, and fails the test if it does not.
 func (p *process) wantOutput(texts ...string) *process {
 	p.t.Helper()
 	for _, text := range texts {

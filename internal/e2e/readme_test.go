@@ -59,7 +59,7 @@ func TestReadmeCommandsWorkAsWritten(t *testing.T) {
 		case program == "eksflow", program == "temporal":
 			p := run(command)
 			eventually(t, command, p.hasExited)
-			// With no terminal to ask at, a command prints the one that says yes.
+			// With no terminal, a command prints the command that approves the plan.
 			if hint := approvalHint.FindStringSubmatch(p.stdout.String()); hint != nil {
 				p = run(hint[1])
 			}

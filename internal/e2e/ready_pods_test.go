@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// readyPods follows which pods of each app are Ready.
+// readyPods tracks which pods of each app are Ready.
 type readyPods struct {
 	ready map[string][]string
-	// minReady is recorded whenever an app loses a pod.
+	// minReady is updated whenever an app loses a pod.
 	minReady map[string]int
 }
 
@@ -35,8 +35,9 @@ func (r *readyPods) update(pod *corev1.Pod, gone bool) {
 	}
 }
 
-// watchMinReady watches the pods that match a selector. It reconnects at once after a restart of the
-// API server, which an informer would not. Its result gives the fewest that each app had Ready.
+// watchMinReady watches the pods that match a selector. The function that it returns stops the watch, and returns the
+// lowest number of Ready pods of each app. It reconnects at once after an API server restart, which an informer would
+// not.
 func (h *harness) watchMinReady(selector string) func() map[string]int {
 	ctx, stop := context.WithCancel(h.ctx)
 	pods := h.adminClient().CoreV1().Pods("")

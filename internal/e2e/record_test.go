@@ -20,7 +20,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// saveAwaitingApproval runs a command that stops to ask, and returns its workflow ID.
+// saveAwaitingApproval runs a command that stops for approval, saves its history and returns its workflow ID.
 func (r recorder) saveAwaitingApproval(args ...string) string {
 	r.t.Helper()
 	id := r.eksflow(append(args, "-o", "json")...).wantExit(4).decodeRun().WorkflowID
@@ -28,7 +28,7 @@ func (r recorder) saveAwaitingApproval(args ...string) string {
 	return id
 }
 
-// approveAndHold returns while the operation is under way.
+// approveAndHold approves a run, and saves its history while the operation is held.
 func (r recorder) approveAndHold(id, operation string) (*process, injectedFault) {
 	r.t.Helper()
 	hold := r.holdOperation(operation)
@@ -38,7 +38,7 @@ func (r recorder) approveAndHold(id, operation string) (*process, injectedFault)
 	return run, hold
 }
 
-// saveFinishedRun keeps the run of a command that was given -o json.
+// saveFinishedRun waits for a command that was given -o json, and saves its run's history.
 func (r recorder) saveFinishedRun(state string, code int, command *process) string {
 	r.t.Helper()
 	id := command.wantExit(code).decodeRun().WorkflowID
@@ -82,7 +82,8 @@ func TestRecordApplyImportAndTeardown(t *testing.T) {
 
 	r.writeChart("web", "templates/settings.yaml", configMap("web", "1"))
 	file := func(objects ...string) string {
-		return r.writeClusterFile(recordedCluster + "manifests: [{name: base, objects: [" + strings.Join(objects, ", ") + "]}]\n")
+		return r.writeClusterFile(recordedCluster + "manifests: [{name: base, objects: [" +
+			strings.Join(objects, ", ") + "]}]\n")
 	}
 	id := r.saveAwaitingApproval("apply", "-f", file(configMap("kept", "1"), configMap("dropped", "1")))
 	run, hold := r.approveAndHold(id, "CreateNodegroup")
@@ -185,10 +186,10 @@ func TestRecordFleet(t *testing.T) {
 	r.addCluster(cluster)
 	prod := r.addSiblingCluster(clusterWithOldGroups("web"))
 	r.startWorker()
-	var sick atomic.Bool
+	var isDown atomic.Bool
 	stages := fmt.Sprintf("- {name: canary, soak: 8s, clusters: [{%s, healthChecks: [{name: site, url: %q}]}]}\n"+
 		"- {name: prod, approval: true, clusters: [{%s}]}\n",
-		r.fleetMember(), startHealthEndpoint(t, sick.Load), prod.fleetMember())
+		r.fleetMember(), startHealthEndpoint(t, isDown.Load), prod.fleetMember())
 
 	id := r.saveFinishedRun("awaiting-approval", 4, r.fleet(stages, "-o", "json"))
 	run, hold := r.approveAndHold(id, "UpdateNodegroupVersion")
@@ -212,14 +213,15 @@ func TestRecordFleet(t *testing.T) {
 	r.saveText("internal/cli/report", "fleet.json",
 		r.eksflow("report", "--workflow-id", id, "-o", "json").wantExit(0).stdout.String())
 
-	sick.Store(true)
+	isDown.Store(true)
 	id = r.saveFinishedRun("failed", 1, r.fleet(stages, "--yes", "--timeout", "health=2s", "-o", "json"))
 	r.saveHistory("failed", r.lastChild(id, api.CheckClusterType))
 
 	var probes atomic.Int32
-	unwell := startHealthEndpoint(t, func() bool { return probes.Add(1) > 0 })
-	id = r.fleet(fmt.Sprintf("- {name: canary, clusters: [{%s, healthChecks: [{name: site, url: %q}]}]}\n", r.fleetMember(),
-		unwell), "--yes", "--detach", "-o", "json").wantExit(0).decodeRun().WorkflowID
+	failingURL := startHealthEndpoint(t, func() bool { return probes.Add(1) > 0 })
+	id = r.fleet(fmt.Sprintf("- {name: canary, clusters: [{%s, healthChecks: [{name: site, url: %q}]}]}\n",
+		r.fleetMember(),
+		failingURL), "--yes", "--detach", "-o", "json").wantExit(0).decodeRun().WorkflowID
 	eventually(t, "the check to begin", func() bool { return probes.Load() > 0 })
 	r.saveHistory("checking", r.lastChild(id, api.CheckClusterType))
 	r.eksflow("cancel", "--workflow-id", id).wantExit(0)

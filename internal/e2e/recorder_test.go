@@ -31,7 +31,8 @@ var (
 	recordSet  = flag.String("record-set", "", "the name of the recorded set")
 )
 
-// recorder keeps what real runs leave behind, as fixtures for the packages that must go on reading it.
+// recorder saves the histories and stored formats of real runs, as fixtures for the packages that must still read
+// them.
 type recorder struct {
 	*harness
 	server client.Client
@@ -51,7 +52,7 @@ func (r recorder) saveText(pkg, name, text string) {
 	r.write(pkg, name, r.anonymize([]byte(text)))
 }
 
-// saveRun saves a workflow's latest run, as it stands.
+// saveRun saves the current history of a workflow's latest run.
 func (r recorder) saveRun(state, workflowID string) {
 	r.t.Helper()
 	r.saveHistory(state, r.history(workflowID, ""))
@@ -68,7 +69,8 @@ func (r recorder) saveHistory(state string, stored *history.History) {
 	_, err = zip.Write(data)
 	require.NoError(r.t, err)
 	require.NoError(r.t, zip.Close())
-	r.write("workflows", fmt.Sprintf("%s-%s.json.gz", startOf(stored).GetWorkflowType().GetName(), state), packed.Bytes())
+	r.write("workflows", fmt.Sprintf("%s-%s.json.gz", startOf(stored).GetWorkflowType().GetName(), state),
+		packed.Bytes())
 }
 
 func startOf(stored *history.History) *history.WorkflowExecutionStartedEventAttributes {
@@ -87,7 +89,7 @@ func (r recorder) history(workflowID, runID string) *history.History {
 	return stored
 }
 
-// continuedRuns is a workflow's latest run and those that it continues, newest first.
+// continuedRuns returns the histories of a workflow's latest run and of those that it continues, newest first.
 func (r recorder) continuedRuns(workflowID string) []*history.History {
 	r.t.Helper()
 	chain := []*history.History{r.history(workflowID, "")}
@@ -100,7 +102,7 @@ func (r recorder) continuedRuns(workflowID string) []*history.History {
 	}
 }
 
-// lastChild is nil if the workflow has started none of that type.
+// lastChild returns the history of the latest child of that type, or nil if there is none.
 func (r recorder) lastChild(workflowID, workflowType string) *history.History {
 	r.t.Helper()
 	for _, stored := range r.continuedRuns(workflowID) {
@@ -116,7 +118,7 @@ func (r recorder) lastChild(workflowID, workflowType string) *history.History {
 
 const anonymousUser = "somebody"
 
-// scrub takes out who ran it, and where. Replay reads none of that.
+// scrub removes user and host names. Replay reads neither.
 func (r recorder) scrub(at protopath.Values) error {
 	switch value := at.Index(-1).Value.Interface().(type) {
 	case protoreflect.Message:

@@ -14,7 +14,8 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// dryRunWithoutLeak makes a dry run, and requires that the marker is in nothing that it leaves. It returns the printed plan.
+// dryRunWithoutLeak makes a dry run, and requires that no output, history or log has the secret. It returns the
+// printed plan.
 func (h *harness) dryRunWithoutLeak(code int, file string) string {
 	h.t.Helper()
 	summary := h.writeFile("summary.md", "")
@@ -78,7 +79,8 @@ func TestSensitiveValuesAreRedacted(t *testing.T) {
 	}
 
 	t.Run("a plan shows what changes, and no live value", func(t *testing.T) {
-		shown := shared.forSubtest(t).dryRunWithoutLeak(0, `addons: [{name: vpc-cni, configurationValues: {env: {A: new}}}]
+		shown := shared.forSubtest(t).dryRunWithoutLeak(0, `addons: [{name: vpc-cni,
+  configurationValues: {env: {A: new}}}]
 manifests: [{name: settings, forceConflicts: true, objects: [`+configMap("settings", "public")+`]}]
 patches:
   - name: log
@@ -113,9 +115,11 @@ patches:
 		release := "releases: [{name: app, namespace: default, chart: " + h.writeChart("empty") +
 			", values: {adminPassword: hunter2, size: 3}"
 		require.NotContains(t,
-			h.apply(release+"}]").wantExit(2).wantOutput("values.adminPassword", "holds a literal secret").output(), "hunter2")
+			h.apply(release+"}]").wantExit(2).wantOutput("values.adminPassword", "holds a literal secret").output(),
+			"hunter2")
 		planned := h.apply(release+", harmless: [adminPassword]}]", "--dry-run").wantExit(0)
-		require.NotContains(t, planned.wantOutput("values.adminPassword: (hidden)", "values.size: 3").output(), "hunter2")
+		require.NotContains(t,
+			planned.wantOutput("values.adminPassword: (hidden)", "values.size: 3").output(), "hunter2")
 
 		id := h.name + "-plain"
 		h.temporal("execute", "ApplyCluster", id,
@@ -140,7 +144,8 @@ patches:
 
 	t.Run("a chart's objects show nothing that it made from a secret", func(t *testing.T) {
 		h := shared.forSubtest(t)
-		chart := h.writeChart("note", "templates/a.yaml", yamlStream(configMap("made", "{{ replace `-` `` .Values.text }}")))
+		chart := h.writeChart("note", "templates/a.yaml",
+			yamlStream(configMap("made", "{{ replace `-` `` .Values.text }}")))
 		release := func(text string) string {
 			return "releases: [{name: note, namespace: default, chart: " + chart + ", values: {text: '" + text + "'}}]"
 		}
@@ -165,7 +170,8 @@ patches:
 	t.Run("the worker refuses anchors that it downloads or renders", func(t *testing.T) {
 		h := shared.forSubtest(t)
 		h.apply(download("/anchors.yaml")).wantExit(2).wantOutput("with its anchors expanded", "limit of 8 MiB")
-		chart := h.writeChart("anchors", "templates/a.yaml", anchors+"# {{ lookup `v1` `Namespace` `` `default` | len }}\n")
+		chart := h.writeChart("anchors", "templates/a.yaml",
+			anchors+"# {{ lookup `v1` `Namespace` `` `default` | len }}\n")
 		h.apply("releases: [{name: anchors, namespace: default, chart: " + chart + "}]").wantExit(3).
 			wantOutput("with its anchors expanded")
 	})

@@ -43,7 +43,7 @@ func marksOn(node corev1.Node) (marks []string) {
 	return marks
 }
 
-// nodeMarks has marksOn for each node that has any.
+// nodeMarks returns marksOn for each node that has any.
 func (h *harness) nodeMarks() map[string][]string {
 	marks := map[string][]string{}
 	for _, node := range h.nodes(nil) {
@@ -71,7 +71,7 @@ func zonesOf(nodes []corev1.Node) (zones []string) {
 	return zones
 }
 
-// spreadOverNodes is a Deployment that spreads over the nodes with a label, as far as it can.
+// spreadOverNodes makes a Deployment spread over the nodes with a label, as far as it can.
 func spreadOverNodes(deployment, name, selector string) string {
 	spread := "topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: " +
 		"ScheduleAnyway, " +
@@ -86,7 +86,8 @@ func (h *harness) waitForLoadBalancer() {
 	})
 }
 
-// requireNoEarlyTermination leaves out the first events.
+// requireNoEarlyTermination requires that no instance ended undrained or while it was a target. It ignores the first
+// skip events.
 func (h *harness) requireNoEarlyTermination(skip int) {
 	h.t.Helper()
 	for _, event := range h.events()[skip:] {

@@ -115,7 +115,7 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	h.eksflow("report", "--workflow-id", run.WorkflowID, "--run-id", "first").wantExit(2).wantOutput("has no run")
 	h.eksflow("report", h.name, "--file", filepath.Join(h.dir, "report.pdf")).wantExit(2).wantOutput("give --format")
 
-	// History stands in for a run that cannot give its own account.
+	// The report falls back on history if the run cannot answer a query.
 	unanswered.wantExit(0).wantOutput("no worker answered", open.PlanHash, "Roll node group late")
 	require.NoError(t, sandbox.temporal.TerminateWorkflow(h.ctx, open.WorkflowID, "", "test"))
 	h.eksflow("report", "--workflow-id", open.WorkflowID).wantExit(0).
@@ -139,7 +139,7 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	require.Contains(t, h.readFile(summary), "| `"+events[len(events)-1].UpdateID+"` | Roll node group late ")
 }
 
-// continueAsNewWorkflow stands in for a fleet, which continues as new only after hundreds of clusters.
+// continueAsNewWorkflow is a stub for a fleet, which continues as new only after hundreds of clusters.
 func continueAsNewWorkflow(ctx workflow.Context, times int) error {
 	workflow.GetSignalChannel(ctx, api.ResumeName).Receive(ctx, nil)
 	if times == 0 {

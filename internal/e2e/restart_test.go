@@ -22,7 +22,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// requireNeedsRestart tries every command that reads or steers a run of another release.
+// requireNeedsRestart requires that every command that reads or controls a run of another release asks for a restart.
 func requireNeedsRestart(t *testing.T, eksflow func(...string) *process, name string) {
 	t.Helper()
 	const advice = "eksflow restart --workflow-id"
@@ -41,7 +41,7 @@ func requireNeedsRestart(t *testing.T, eksflow func(...string) *process, name st
 	eksflow("report", name).wantExit(0).wantOutput("eksflow restart", "only what its history shows")
 }
 
-// dialTemporal encrypts with the world's keys, if it has any.
+// dialTemporal returns a client that encrypts with the harness's keys, if it has any.
 func (h *harness) dialTemporal(namespace string) client.Client {
 	h.t.Helper()
 	options := client.Options{
@@ -54,8 +54,8 @@ func (h *harness) dialTemporal(namespace string) client.Client {
 	return server
 }
 
-// startFormatOneRun leaves what a worker of history format 1 did when it was stopped: a memo with no
-// format, the cluster's lock, and a write that has yet to be made. make test-previous uses the real one.
+// startFormatOneRun creates the run that a stopped worker of history format 1 left: a memo with no format, the
+// cluster's lock, and a pending write. make test-previous uses the real release.
 func (h *harness) startFormatOneRun(server client.Client, taskQueue, id, request string) {
 	h.t.Helper()
 	earlier := worker.New(server, taskQueue, worker.Options{LocalActivityWorkerOnly: true})
@@ -169,7 +169,8 @@ func TestRestartedFleetKeepsItsSkipsAndEndsItsClustersRuns(t *testing.T) {
 	running := h.eksflow("status", name, "-o", "json").wantExit(0).decodeRun()
 	require.NotEqual(t, planned.RunID, running.RunID, "the fleet must have continued as new")
 
-	h.eksflow("restart", h.name).wantExit(2).wantOutput("part of a fleet's", "eksflow restart --workflow-id "+planned.WorkflowID)
+	h.eksflow("restart", h.name).wantExit(2).
+		wantOutput("part of a fleet's", "eksflow restart --workflow-id "+planned.WorkflowID)
 	h.eksflow("restart", name, "--skip-cluster", "absent").wantExit(2).wantOutput("--skip-cluster")
 	h.eksflow("fleet", "restart", name, "--yes", "--detach").wantExit(0)
 	child := running.Stages[0].Clusters[0]
@@ -183,7 +184,7 @@ func TestRestartedFleetKeepsItsSkipsAndEndsItsClustersRuns(t *testing.T) {
 	h.requireVersion("1.34")
 }
 
-// startFormatOneServer leaves the local folder as format 1 had it, with a server that runs on an open port.
+// startFormatOneServer sets up the local folder as format 1 had it, with a server on an open port.
 func (l localInstall) startFormatOneServer() (address string) {
 	l.t.Helper()
 	folder := filepath.Dir(l.pidFile("server"))

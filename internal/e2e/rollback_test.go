@@ -42,10 +42,12 @@ func TestRollbackLeavesEverythingOnTheOldVersion(t *testing.T) {
 		return all
 	}
 	before, fewest := versions(), h.watchMinReady("app=app")
-	h.rollback("--yes").wantExit(3).wantOutput("rollback-eligibility", "no upgrade of this cluster", "Nothing was changed")
+	h.rollback("--yes").wantExit(3).wantOutput("rollback-eligibility",
+		"no upgrade of this cluster", "Nothing was changed")
 
 	// The upgrade breaks a workload in the middle of a roll, and waits. It does not go back by itself.
-	h.upgrade("1.34", "--yes", "--roll-self-managed", "--timeout", "health=12s").wantExit(4).wantOutput("default/fragile")
+	h.upgrade("1.34", "--yes", "--roll-self-managed", "--timeout", "health=12s").wantExit(4).
+		wantOutput("default/fragile")
 	require.Len(t, h.nodes(labels.Set{"sandbox.eksflow.io/group": own}), 2, "the old node is still there")
 	require.NotEqual(t, before, versions())
 	h.rollback("--yes").wantExit(5)
@@ -57,7 +59,8 @@ func TestRollbackLeavesEverythingOnTheOldVersion(t *testing.T) {
 		require.NoError(t, sandbox.control.SetInsights(h.ctx, h.name, scenario.Insight{
 			Name: "API usage", Category: "ROLLBACK_READINESS", Status: "UNKNOWN",
 		}))
-		h.rollback("--dry-run", "--roll-self-managed").wantExit(3).wantOutput("COULD NOT CHECK eks-insights: insight API usage")
+		h.rollback("--dry-run", "--roll-self-managed").wantExit(3).
+			wantOutput("COULD NOT CHECK eks-insights: insight API usage")
 		require.NoError(t, sandbox.control.SetInsights(h.ctx, h.name))
 	})
 	result := decodeStdout[struct{ Result api.Result }](

@@ -21,7 +21,7 @@ const secretMarker = "Marker-7f3a9c51-hunter2"
 
 var base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{20,}`)
 
-// containsSecret looks for text in data, under any layers of base64 and gzip, in any case.
+// containsSecret reports whether data has text, in any letter case and under any layers of base64 and gzip.
 func containsSecret(data []byte, text string) bool {
 	if bytes.Contains(bytes.ToLower(data), bytes.ToLower([]byte(text))) {
 		return true
@@ -42,7 +42,7 @@ func containsSecret(data []byte, text string) bool {
 	return false
 }
 
-// history is every event of the given runs, as the server stores them.
+// history returns every event of the given runs, as the server stores them.
 func (h *harness) history(runs ...runJSON) (stored []byte) {
 	h.t.Helper()
 	for _, run := range runs {
@@ -91,8 +91,7 @@ func TestSecretIsInNoHistoryLogPlanOrError(t *testing.T) {
 	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(secretMarker)),
 		h.getField("default", "secret/login", "{.data.password}"))
 
-	// Charts that fail with the secret in their mouths: whatever the value, only with the real one, and
-	// at the API server.
+	// These charts fail with the secret in their error: for any value, only for the real value, and at the API server.
 	apply(3, `{{ fail (printf "bad password %s" (upper .Values.password)) }}`, reference).wantOutput("bad password")
 	apply(3, `{{ if not (hasPrefix "$" .Values.password) }}{{ fail (replace "-" "" .Values.password) }}{{ end }}`,
 		reference).wantOutput("withheld")
@@ -117,7 +116,8 @@ func TestLiteralSecretNeedsEncryption(t *testing.T) {
 	h := setupCluster(t, scenario.Cluster{Version: "1.34"})
 	h.writeFile("secret.json", secret(secretMarker))
 	const file = "manifests: [{name: login, path: secret.json}]"
-	require.NotContains(t, h.apply(file).wantExit(2).wantOutput("secret.json holds a literal secret").output(), secretMarker)
+	require.NotContains(t,
+		h.apply(file).wantExit(2).wantOutput("secret.json holds a literal secret").output(), secretMarker)
 	require.Empty(t, decodeStdout[[]runJSON](h.eksflow("list", h.name, "-o", "json").wantExit(0)))
 
 	key := func(id string) string {

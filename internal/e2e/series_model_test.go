@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// A series is a cluster file that changes at random. This file is its model; series_judge_test.go judges each apply.
+// A series is a cluster file that changes at random. This file has its model, and series_oracle_test.go checks each
+// apply.
 
 // itemNames are in the order in which they depend on each other.
 var itemNames = []string{"m0", "r0", "m1", "r1"}
@@ -16,14 +17,14 @@ func isRelease(item string) bool { return strings.HasPrefix(item, "r") }
 // modelObject is an object that the file may have.
 type modelObject struct {
 	kind, namespace, name string
-	// item has it, and is empty while the file does not.
+	// item is the item that has the object. It is empty while the file does not.
 	item string
 	// color is a field that is always there, and extra one that comes and goes.
 	color string
 	extra bool
 }
 
-// String is how a plan names it.
+// String returns the object's name in a plan.
 func (o modelObject) String() string {
 	return o.kind + " " + strings.TrimPrefix(o.namespace+"/"+o.name, "/")
 }
@@ -63,7 +64,7 @@ func (m seriesModel) clone() seriesModel {
 	return m
 }
 
-// containers are the Namespace and the CRD that a thing needs, where the file could have them.
+// containers returns the Namespace and the CRD that an object needs, of those that the file may have.
 func (m seriesModel) containers(o modelObject) (needed []modelObject) {
 	if namespace := m.objects[0]; o.namespace == namespace.name {
 		needed = append(needed, namespace)
@@ -74,7 +75,7 @@ func (m seriesModel) containers(o modelObject) (needed []modelObject) {
 	return needed
 }
 
-// dropOrphans takes out what has nowhere to go, since no user would write that file.
+// dropOrphans removes objects whose Namespace or CRD would not exist, since no user would write that file.
 func (m seriesModel) dropOrphans(live liveObjects) {
 	for i, o := range m.objects {
 		for _, container := range m.containers(o) {
@@ -91,7 +92,7 @@ func (m seriesModel) objectsOf(item string) []modelObject {
 	return slices.DeleteFunc(slices.Clone(m.objects), func(o modelObject) bool { return o.item != item })
 }
 
-// yaml writes a thing, with its fields where fieldsOf reads them.
+// yaml returns an object's manifest, with its fields where fieldsOf reads them.
 func (m seriesModel) yaml(o modelObject) string {
 	fields := "{color: " + o.color + "}"
 	env := "{name: color, value: " + o.color + "}"
@@ -133,12 +134,13 @@ func (m seriesModel) yamlOf(item string) (objects []string) {
 func (m seriesModel) writeChart(h *harness, item string) (path, values string) {
 	if item == "r0" {
 		template := "{{ range .Values.objects }}\n---\n{{ toYaml . }}\n{{ end }}"
-		return h.writeChart(item, "templates/all.yaml", template), "{objects: [" + strings.Join(m.yamlOf(item), ", ") + "]}"
+		return h.writeChart(item, "templates/all.yaml", template), "{objects: [" +
+			strings.Join(m.yamlOf(item), ", ") + "]}"
 	}
 	return h.writeChart(item, "templates/all.yaml", yamlStream(m.yamlOf(item)...)), "{}"
 }
 
-// clusterFile writes the items that have anything in them. Claims never bind here, so nothing is waited for.
+// clusterFile returns a cluster file with the items that have objects. Claims never bind here, so no item waits.
 func (m seriesModel) clusterFile(h *harness) string {
 	var manifests, releases, earlier []string
 	for _, item := range itemNames {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/dynamic"
 )
 
-// The judge knows only the API server, the command's exit code and what it printed. It imports none of the product.
+// The oracle uses only the API server, and the command's exit code and output. It imports nothing of the product.
 
 // liveObjects has a series' live objects, by the name that a plan would give each. One that is being
 // deleted counts as gone.
@@ -80,18 +80,18 @@ func fieldsOf(object *unstructured.Unstructured) map[string]string {
 	return fields
 }
 
-// applyResult is one apply, as the judge sees it.
+// applyResult is what the oracle knows of one apply.
 type applyResult struct {
 	file          seriesModel
 	before, after liveObjects
 	output        string
 	code          int
 	waived        []string
-	// hadExtra are the things whose extra field an earlier file gave.
+	// hadExtra has the objects whose extra field an earlier file set.
 	hadExtra map[string]bool
 }
 
-// verify returns how many objects vanished, and how many of those held data.
+// verify checks the apply. It returns how many objects were deleted, and how many of those held data.
 func (a applyResult) verify(t *testing.T) (vanished, data int) {
 	require.Contains(t, []int{0, 3}, a.code, "an apply of a sound file succeeds or is blocked")
 	for name, old := range a.before {
@@ -117,7 +117,8 @@ func (a applyResult) verify(t *testing.T) (vanished, data int) {
 	return vanished, data
 }
 
-// heldData is true of a claim, and of a Namespace or a CRD that takes along a claim or something that a person made.
+// heldData reports whether an object is a claim, or a Namespace or CRD whose deletion also deletes a claim or a
+// manually created object.
 func (a applyResult) heldData(o modelObject) bool {
 	for _, object := range a.before {
 		content := modelObjectOf(object)
@@ -141,7 +142,7 @@ func (a applyResult) requireFileIsLive(t *testing.T) {
 		require.Contains(t, a.after, o.String(), "the file has it")
 		fields := fieldsOf(a.after[o.String()])
 		require.Equal(t, o.color, fields["color"], "the color of %s", o)
-		// A field that only another client ever gave is that client's to keep.
+		// A field that only another client set stays that client's.
 		if o.extra || a.hadExtra[o.String()] {
 			require.Equal(t, o.extra, fields["extra"] != "", "the extra field of %s", o)
 		}

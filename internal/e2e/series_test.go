@@ -23,18 +23,18 @@ import (
 )
 
 var (
-	seriesCount    = flag.Int("series", 3, "random series of files to play")
+	seriesCount    = flag.Int("series", 3, "random series of files to run")
 	seriesFirst    = flag.Int("series-first", 29, "the first series' seed; the default three lose data by waiver")
 	seriesClusters = flag.Int("series-clusters", 1, "clusters to share the series among")
 )
 
 const (
 	filesPerSeries = 5
-	// manualPrefix begins the name of an object that no file ever has.
+	// manualPrefix begins the name of an object that no file has.
 	manualPrefix = "by-hand"
 )
 
-// counters counts what the series met, which shows that they tried something.
+// counters counts the cases that the series covered.
 type counters struct {
 	mu     sync.Mutex
 	counts map[string]int
@@ -50,9 +50,9 @@ func TestRandomSeriesOfFilesLosesNothingUnnamed(t *testing.T) {
 	t.Parallel()
 	coverage := &counters{counts: map[string]int{}}
 	t.Cleanup(func() {
-		t.Logf("the series met: %v", coverage.counts)
-		if played := coverage.counts["series"]; played >= 3 && !t.Failed() {
-			assert.Greater(t, coverage.counts["applies that succeeded"], played*filesPerSeries/2)
+		t.Logf("the series covered: %v", coverage.counts)
+		if ran := coverage.counts["series"]; ran >= 3 && !t.Failed() {
+			assert.Greater(t, coverage.counts["applies that succeeded"], ran*filesPerSeries/2)
 			assert.Positive(t, coverage.counts["objects deleted"])
 			assert.Positive(t, coverage.counts["applies blocked by data-loss"])
 		}
@@ -76,7 +76,7 @@ func TestRandomSeriesOfFilesLosesNothingUnnamed(t *testing.T) {
 	}
 }
 
-// series plays one seed.
+// series runs one seed.
 type series struct {
 	*harness
 	random   *rand.Rand
@@ -139,7 +139,8 @@ func (s *series) writeWithOtherTools() {
 		s.logf("another tool writes %s: %v", item, s.model.objectsOf(item))
 		if isRelease(item) {
 			chart, values := s.model.writeChart(s.harness, item)
-			s.helm("install", item, chart, "-n", s.model.homeNamespace(), "-f", s.writeFile("values.yaml", values)).wantExit(0)
+			s.helm("install", item, chart, "-n", s.model.homeNamespace(), "-f", s.writeFile("values.yaml", values)).
+				wantExit(0)
 			s.coverage.add("releases first installed by helm", 1)
 		} else {
 			for _, object := range s.model.yamlOf(item) {
@@ -152,7 +153,8 @@ func (s *series) writeWithOtherTools() {
 
 // change edits the file or the cluster.
 func (s *series) change() {
-	o, live := &s.model.objects[s.random.IntN(len(s.model.objects))], s.snapshot()
+	o := &s.model.objects[s.random.IntN(len(s.model.objects))]
+	live := s.snapshot()
 	color := []string{"red", "green", "blue"}[s.random.IntN(3)]
 	switch roll := s.random.IntN(100); {
 	case roll < 25:
@@ -230,7 +232,7 @@ var (
 	blockingCheck = regexp.MustCompile(`\(([a-z-]+)\)\. Fix:`)
 )
 
-// applyAndWaive applies the file as a person would: after a blocker, with some or all of what the message offers.
+// applyAndWaive applies the file as a user would: after a blocker, again with some or all of the suggested waivers.
 func (s *series) applyAndWaive() (succeeded bool) {
 	prune := s.chance(80)
 	var waivers []string
@@ -277,7 +279,7 @@ func (s *series) applyOnce(prune bool, waivers []string) applyResult {
 	return a
 }
 
-// record remembers and counts what an apply did.
+// record counts what an apply did, and updates hadExtra.
 func (s *series) record(a applyResult) {
 	maps.DeleteFunc(s.hadExtra, func(name string, _ bool) bool { return a.after[name] == nil })
 	if a.code != 0 {

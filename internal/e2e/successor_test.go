@@ -17,7 +17,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// successorOf requires that a node group has given way to another, and returns that.
+// successorOf requires that a node group has been replaced, and returns its replacement.
 func (h *harness) successorOf(old string) *types.Nodegroup {
 	h.t.Helper()
 	groups := slices.DeleteFunc(h.nodeGroups(), func(name string) bool { return !strings.HasPrefix(name, old) })
@@ -32,12 +32,12 @@ func (h *harness) launchData(group *types.Nodegroup) *ec2types.ResponseLaunchTem
 	in := &ec2.DescribeLaunchTemplateVersionsInput{
 		LaunchTemplateId: group.LaunchTemplate.Id, Versions: []string{*group.LaunchTemplate.Version},
 	}
-	return must(ec2.NewFromConfig(otherUserConfig()).DescribeLaunchTemplateVersions(h.ctx, in))(
-		h).LaunchTemplateVersions[0].LaunchTemplateData
+	out := must(ec2.NewFromConfig(otherUserConfig()).DescribeLaunchTemplateVersions(h.ctx, in))(h)
+	return out.LaunchTemplateVersions[0].LaunchTemplateData
 }
 
-// addScalingGroupAttachments does to a node group's Auto Scaling group what its owner would, and returns the check that
-// a successor has it all.
+// addScalingGroupAttachments adds load balancers and a tag to a node group's Auto Scaling group. It returns a function
+// that requires the same of the group's replacement.
 func (h *harness) addScalingGroupAttachments(group string) (requireKept func()) {
 	const key = "k8s.io/cluster-autoscaler/node-template/label/team"
 	name := h.nodeGroup(group).Resources.AutoScalingGroups[0].Name
@@ -81,7 +81,8 @@ func TestAL2SuccessorsKeepTheHopLimitLoadBalancersAndTags(t *testing.T) {
 			{Name: "templated", AMIType: "AL2_x86_64", LaunchTemplate: true},
 		},
 	})
-	filedKeeps, bareKeeps := h.addScalingGroupAttachments("filed"), h.addScalingGroupAttachments("bare")
+	filedKeeps := h.addScalingGroupAttachments("filed")
+	bareKeeps := h.addScalingGroupAttachments("bare")
 	template := h.nodeGroup("templated").LaunchTemplate.Id
 
 	h.apply(fmt.Sprintf(`nodeGroups: [{name: templated, amiType: AL2023_x86_64_STANDARD, launchTemplate: {id: %s, `+

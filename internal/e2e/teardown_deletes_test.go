@@ -23,7 +23,8 @@ import (
 
 const onKarpenter = "nodeSelector: {karpenter.sh/nodepool: spot}"
 
-// recreateContinuously makes an object again whenever it is gone, as an operator or another cluster's Argo CD does.
+// recreateContinuously creates an object again whenever it is deleted, as an operator or another cluster's Argo CD
+// does.
 func recreateContinuously[T any](
 	h *harness, manifest string, create func(context.Context, *T, metav1.CreateOptions) (*T, error),
 ) (stop func()) {
@@ -44,7 +45,8 @@ func recreateContinuously[T any](
 	return stop
 }
 
-// setupKarpenterDependents has a chart's hook, CoreDNS and a webhook that can run only on Karpenter's nodes.
+// setupKarpenterDependents returns a harness whose cluster has a chart hook, CoreDNS and a webhook that run only on
+// Karpenter's nodes.
 func setupKarpenterDependents(t *testing.T) *harness {
 	cluster := basicCluster()
 	cluster.Addons = []scenario.Addon{{Name: "aws-ebs-csi-driver"}}
@@ -56,7 +58,8 @@ func setupKarpenterDependents(t *testing.T) *harness {
 			`{template: {spec: {`+
 			onKarpenter+`, restartPolicy: Never, containers: [{name: main, image: cleanup}]}}}}`))
 	h.apply(`manifests: [{name: karpenter, path: karpenter.yaml}]
-releases: [{name: operator, namespace: default, wait: false, dependsOn: [karpenter], chart: ` + chart + `}]`).wantExit(0)
+releases: [{name: operator, namespace: default, wait: false, dependsOn: [karpenter],
+  chart: ` + chart + `}]`).wantExit(0)
 	h.waitForAWSResources(0, 0, 1)
 	h.kubectl("-n", "kube-system", "patch", "deployment/coredns", "-p", "spec: {template: {spec: {"+onKarpenter+"}}}")
 	h.kubectlApply(yamlStream(strings.Replace(deployment("policy", "policy", 1), "spec: {containers:",
@@ -75,7 +78,8 @@ func TestTeardownDeletesOnlyPlannedObjectsDespiteRecreation(t *testing.T) {
 	const template = `spec: {storageClassName: gp3, accessModes: [ReadWriteOnce], resources: {requests: ` +
 		`{storage: 1Gi}}}`
 	h.kubectlApply(yamlStream(claim("precious", "gp3-retain"), bucket(h.name+"-by-hand", ""),
-		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: metrics}, spec: {selector: {matchLabels: {app: metrics}},
+		`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: metrics},
+  spec: {selector: {matchLabels: {app: metrics}},
   template: {metadata: {labels: {app: metrics}}, spec: {containers: [{name: main, image: prometheus}]}},
   volumeClaimTemplates: [{metadata: {name: data}, `+template+`}]}}`,
 		`{apiVersion: v1, kind: Pod, metadata: {name: build}, spec: {containers: [{name: main, image: build}],
@@ -85,7 +89,8 @@ func TestTeardownDeletesOnlyPlannedObjectsDespiteRecreation(t *testing.T) {
 		"metadata: {ownerReferences: [{apiVersion: v1, kind: Pod, "+
 			"name: build, controller: true, uid: "+h.getField("default", "pod/build", "{.metadata.uid}")+"}], ", 1))
 	core := h.adminClient().CoreV1()
-	recreateContinuously[corev1.PersistentVolumeClaim](h, claim("db-1", "gp3"), core.PersistentVolumeClaims("default").Create)
+	recreateContinuously[corev1.PersistentVolumeClaim](h, claim("db-1", "gp3"),
+		core.PersistentVolumeClaims("default").Create)
 	recreateContinuously[corev1.Pod](h, `{metadata: {name: db-1}, spec: {containers: [{name: main, image: postgres}],
   volumes: [{name: data, persistentVolumeClaim: {claimName: db-1}}]}}`, core.Pods("default").Create)
 	moved := h.createEC2Resource(ec2types.ResourceTypeVolume, "ebs.csi.aws.com/cluster-name", h.name)
@@ -96,7 +101,7 @@ func TestTeardownDeletesOnlyPlannedObjectsDespiteRecreation(t *testing.T) {
 	approved := []string{h.volumeOf("db-1"), h.volumeOf("data-metrics-0")}
 	options := []string{"--volumes", "delete", "--external-resources", "delete"}
 
-	// The run stands at its first write while an Ingress that its plan does not name is made.
+	// The run is held at its first write while an Ingress that its plan does not name is created.
 	hold := h.addFault(scenario.Fault{Kind: scenario.Hold, Operation: "CreateTags", Times: 1})
 	run := h.teardown(options...)
 	hold.waitForHits(1)
@@ -141,14 +146,17 @@ func TestSweepOfDeletedCluster(t *testing.T) {
 	}
 	h.createTargetGroup(autoMode, h.name, "ingress.eks.amazonaws.com/stack", "default/site")
 	h.createEC2Resource(ec2types.ResourceTypeSecurityGroup, controller, h.name, "elbv2.k8s.aws/resource", "backend-sg")
-	hidden := h.createEC2Resource(ec2types.ResourceTypeNetworkInterface, autoMode, h.name, "sandbox.eksflow.io/managed", "true")
-	held := h.createEC2Resource(ec2types.ResourceTypeSecurityGroup, controller, h.name, "service.k8s.aws/stack", "default/web")
-	must(ec2.NewFromConfig(otherUserConfig()).AuthorizeSecurityGroupIngress(h.ctx, &ec2.AuthorizeSecurityGroupIngressInput{
-		GroupId: &users[2],
-		IpPermissions: []ec2types.IpPermission{
-			{IpProtocol: new("-1"), UserIdGroupPairs: []ec2types.UserIdGroupPair{{GroupId: &held}}},
-		},
-	}))(h)
+	hidden := h.createEC2Resource(ec2types.ResourceTypeNetworkInterface, autoMode, h.name,
+		"sandbox.eksflow.io/managed", "true")
+	held := h.createEC2Resource(ec2types.ResourceTypeSecurityGroup, controller, h.name, "service.k8s.aws/stack",
+		"default/web")
+	must(ec2.NewFromConfig(otherUserConfig()).
+		AuthorizeSecurityGroupIngress(h.ctx, &ec2.AuthorizeSecurityGroupIngressInput{
+			GroupId: &users[2],
+			IpPermissions: []ec2types.IpPermission{
+				{IpProtocol: new("-1"), UserIdGroupPairs: []ec2types.UserIdGroupPair{{GroupId: &held}}},
+			},
+		}))(h)
 
 	result := h.teardown("--volumes", "delete", "--waive", "data-loss:volume "+waived, "--timeout", "sweep=5s", "-o",
 		"json").wantExit(6).decodeRun()

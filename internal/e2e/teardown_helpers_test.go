@@ -50,7 +50,7 @@ const (
 	nodePool = `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: spot}, spec: {}}`
 )
 
-// clusterWithAWSResources has one of everything that leaks. awaitMade(1, 1, 1) waits for them.
+// clusterWithAWSResources returns a cluster whose controllers create one load balancer, one volume and one instance.
 func clusterWithAWSResources() scenario.Cluster {
 	cluster := basicCluster()
 	cluster.Addons = []scenario.Addon{{Name: "aws-ebs-csi-driver"}}
@@ -59,7 +59,7 @@ func clusterWithAWSResources() scenario.Cluster {
 	return cluster
 }
 
-// successfulEvents lists what controllers did, by the operation's name.
+// successfulEvents returns the journal's successful events of an operation.
 func (h *harness) successfulEvents(operation string) []journal.Event {
 	return slices.DeleteFunc(h.events(), func(e journal.Event) bool {
 		return e.Operation != operation || e.Phase != journal.Successful
@@ -69,7 +69,8 @@ func (h *harness) successfulEvents(operation string) []journal.Event {
 func (h *harness) waitForAWSResources(balancers, volumes, instances int) {
 	h.t.Helper()
 	eventually(h.t, "the controllers to do their work", func() bool {
-		return len(h.successfulEvents("CreateLoadBalancer")) >= balancers && len(h.successfulEvents("CreateVolume")) >= volumes &&
+		return len(h.successfulEvents("CreateLoadBalancer")) >= balancers &&
+			len(h.successfulEvents("CreateVolume")) >= volumes &&
 			len(h.successfulEvents("RunInstances")) >= instances
 	})
 	eventually(h.t, "the claims to be bound", func() bool {
@@ -77,7 +78,8 @@ func (h *harness) waitForAWSResources(balancers, volumes, instances int) {
 	})
 }
 
-// requireOperationOrder takes operations of AWS or of controllers. All of each must be over before the next begins.
+// requireOperationOrder requires that all operations of each name, by the worker or a controller, end before the next
+// begins.
 func (h *harness) requireOperationOrder(operations ...string) {
 	h.t.Helper()
 	var previous time.Time
@@ -96,7 +98,7 @@ func (h *harness) requireOperationOrder(operations ...string) {
 	}
 }
 
-// taggedResources lists what in AWS has a tag that names a cluster, sorted, by the kind in its ID.
+// taggedResources returns the sorted IDs of the AWS resources that have a tag that names the cluster.
 func (h *harness) taggedResources(cluster string) (ids []string) {
 	h.t.Helper()
 	note := func(id string, tags any) {
@@ -171,7 +173,7 @@ func (h *harness) clusterExists() bool {
 	return err == nil
 }
 
-// createEC2Resource makes something in EC2 as another tool would. tags are pairs of key and value.
+// createEC2Resource creates a resource in EC2 as another tool would. tags are pairs of key and value.
 func (h *harness) createEC2Resource(kind ec2types.ResourceType, tags ...string) (id string) {
 	h.t.Helper()
 	compute := ec2.NewFromConfig(otherUserConfig())
@@ -191,8 +193,8 @@ func (h *harness) createEC2Resource(kind ec2types.ResourceType, tags ...string) 
 			}))(h).GroupId
 	default:
 		subnet := must(compute.DescribeSubnets(h.ctx, nil))(h).Subnets[0].SubnetId
-		id = *must(compute.CreateNetworkInterface(h.ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: subnet}))(
-			h).NetworkInterface.NetworkInterfaceId
+		out := must(compute.CreateNetworkInterface(h.ctx, &ec2.CreateNetworkInterfaceInput{SubnetId: subnet}))(h)
+		id = *out.NetworkInterface.NetworkInterfaceId
 	}
 	h.tag(id, tags...)
 	return id
@@ -205,7 +207,7 @@ func (h *harness) tag(id string, tags ...string) {
 	}
 }
 
-// createTargetGroup is plant for a target group.
+// createTargetGroup creates a target group as another tool would. tags are pairs of key and value.
 func (h *harness) createTargetGroup(tags ...string) (arn string) {
 	in := &elbv2.CreateTargetGroupInput{
 		Name: new(fmt.Sprint("group-", idCounter.Add(1))), Protocol: "HTTP", Port: new(int32(80)), TargetType: "ip",
@@ -218,10 +220,11 @@ func (h *harness) createTargetGroup(tags ...string) (arn string) {
 }
 
 func (h *harness) volumeOf(claim string) string {
-	return h.getField("default", "pv/"+h.getField("default", "pvc/"+claim, "{.spec.volumeName}"), "{.spec.csi.volumeHandle}")
+	return h.getField("default", "pv/"+h.getField("default", "pvc/"+claim, "{.spec.volumeName}"),
+		"{.spec.csi.volumeHandle}")
 }
 
-// survivorIDs are those in EC2 and Elastic Load Balancing.
+// survivorIDs returns the IDs of a teardown's survivors in EC2 and Elastic Load Balancing.
 func survivorIDs(r runJSON) (ids []string) {
 	for _, survivor := range r.Survivors {
 		if !slices.Contains([]string{"IAM role", "OIDC provider", "log group"}, string(survivor.Kind)) {

@@ -42,7 +42,8 @@ func bucket(name, metadata string) string {
 func staticVolume(name, source string) string {
 	const size = `storageClassName: "", accessModes: [ReadWriteOnce]`
 	return fmt.Sprintf(
-		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {%[2]s, capacity: {storage: 1Gi}, %[3]s}}
+		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {%[2]s,
+  capacity: {storage: 1Gi}, %[3]s}}
 ---
 {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %[1]s}, spec: {%[2]s, volumeName: %[1]s,
   resources: {requests: {storage: 1Gi}}}}`, name, size, source)
@@ -68,7 +69,7 @@ func survivorNamed(t *testing.T, survivors []api.Survivor, id string) api.Surviv
 type productionCluster struct {
 	*harness
 	zone, zoneID, balancer string
-	// related are the IDs of what other tools made for it in AWS.
+	// These are the IDs of AWS resources that other tools created for it.
 	group, snapshot, efs, fsx string
 }
 
@@ -106,7 +107,8 @@ manifests:
 	h.kubectlApply(yamlStream(
 		bucket(h.name+"-owned", owner), deployment("web", "web", 1),
 		strings.Replace(
-			loadBalancerService("web", "external-dns.alpha.kubernetes.io/hostname: 'www."+p.zone+",www.elsewhere.test'"),
+			loadBalancerService("web",
+				"external-dns.alpha.kubernetes.io/hostname: 'www."+p.zone+",www.elsewhere.test'"),
 			"spec: {", "spec: {selector: {app: web}, ", 1),
 		fmt.Sprintf(`{apiVersion: elbv2.k8s.aws/v1beta1, kind: TargetGroupBinding, metadata: {name: web},
   spec: {targetGroupARN: %q, serviceRef: {name: web, port: 80}}}`, p.group),
@@ -149,17 +151,18 @@ func (p *productionCluster) createRelatedResources() {
 	must(cloudformation.NewFromConfig(config).CreateStack(h.ctx, stack))(h)
 }
 
-// addDNSRecord makes a record as another tool would, and notes the load balancer's ARN.
+// addDNSRecord creates a record for a load balancer as another tool would, and notes the load balancer's ARN.
 func (p *productionCluster) addDNSRecord(name, host string) {
 	h := p.harness
-	must(route53.NewFromConfig(otherUserConfig()).ChangeResourceRecordSets(h.ctx, &route53.ChangeResourceRecordSetsInput{
-		HostedZoneId: &p.zoneID,
-		ChangeBatch: &route53types.ChangeBatch{Changes: []route53types.Change{{Action: "CREATE",
-			ResourceRecordSet: &route53types.ResourceRecordSet{
-				Name: &name, Type: "CNAME", TTL: new(int64(60)),
-				ResourceRecords: []route53types.ResourceRecord{{Value: &host}},
-			}}}},
-	}))(h)
+	must(route53.NewFromConfig(otherUserConfig()).
+		ChangeResourceRecordSets(h.ctx, &route53.ChangeResourceRecordSetsInput{
+			HostedZoneId: &p.zoneID,
+			ChangeBatch: &route53types.ChangeBatch{Changes: []route53types.Change{{Action: "CREATE",
+				ResourceRecordSet: &route53types.ResourceRecordSet{
+					Name: &name, Type: "CNAME", TTL: new(int64(60)),
+					ResourceRecords: []route53types.ResourceRecord{{Value: &host}},
+				}}}},
+		}))(h)
 	for _, balancer := range must(elbv2.NewFromConfig(otherUserConfig()).
 		DescribeLoadBalancers(h.ctx, nil))(h).LoadBalancers {
 		if *balancer.DNSName == host {
@@ -171,7 +174,8 @@ func (p *productionCluster) addDNSRecord(name, host string) {
 func (p *productionCluster) targetCount() int {
 	in := &elbv2.DescribeTargetHealthInput{TargetGroupArn: &p.group}
 	return len(
-		must(elbv2.NewFromConfig(otherUserConfig()).DescribeTargetHealth(p.ctx, in))(p.harness).TargetHealthDescriptions)
+		must(elbv2.NewFromConfig(otherUserConfig()).
+			DescribeTargetHealth(p.ctx, in))(p.harness).TargetHealthDescriptions)
 }
 
 func (p *productionCluster) setDeletionProtection(on string) {
@@ -303,7 +307,9 @@ func (p *productionCluster) testTeardown(hash string) {
 	result := p.eksflow("teardown", p.name, "--confirm", p.name, "--plan-hash", hash, "--waive", scratchWaiver, "-o",
 		"json").wantExit(0).decodeRun()
 	require.False(p.t, p.clusterExists())
-	require.Empty(p.t, slices.Concat(p.successfulEvents("DeleteDBInstance"), p.successfulEvents("DeleteBucket"), p.successfulEvents("DeleteVolume")))
+	require.Empty(p.t,
+		slices.Concat(p.successfulEvents("DeleteDBInstance"), p.successfulEvents("DeleteBucket"),
+			p.successfulEvents("DeleteVolume")))
 	require.ElementsMatch(p.t, append(volumes, p.group), p.taggedResources(p.name))
 	require.Len(p.t, p.successfulEvents("DeleteRecord"), 1, "external-dns outlived the Service by its interval")
 	require.Zero(p.t, p.targetCount())

@@ -32,7 +32,8 @@ func TestTeardownLeavesNothingAndSparesOtherClusters(t *testing.T) {
 	}))
 	h.createWithAWSCLI("1.34", "aws-ebs-csi-driver")
 	h.start("aws", "eks", "update-kubeconfig", "--name", h.name).wantExit(0)
-	h.start("helm", "install", "karpenter", h.writeChart("karpenter", "templates/all.yaml", fixtures.Karpenter)).wantExit(0)
+	h.start("helm", "install", "karpenter", h.writeChart("karpenter", "templates/all.yaml", fixtures.Karpenter)).
+		wantExit(0)
 	h.start("kubectl", "apply", "-f",
 		h.writeFile("controllers.yaml", fixtures.LoadBalancerController+fixtures.StorageClasses)).wantExit(0)
 	h.start("kubectl", "wait", "--for=condition=Established", "crds", "--all").wantExit(0)
@@ -41,7 +42,8 @@ func TestTeardownLeavesNothingAndSparesOtherClusters(t *testing.T) {
 		"spec: {nodeSelector: {karpenter.sh/nodepool: spot}, containers:", 1)
 	h.start("kubectl", "apply", "-f",
 		h.writeFile("app.yaml",
-			yamlStream(loadBalancerService("web", ""), loadBalancerService("old", `sandbox.eksflow.io/classic: "true"`), ingress, gateway,
+			yamlStream(loadBalancerService("web", ""), loadBalancerService("old", `sandbox.eksflow.io/classic: "true"`),
+				ingress, gateway,
 				claim("data", "gp3"), deploymentMounting("db", "data"), nodePool, pinned, pdb("pinned", 1),
 				`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: dns, namespace: `+
 					`kube-system}, spec: `+
@@ -53,7 +55,8 @@ func TestTeardownLeavesNothingAndSparesOtherClusters(t *testing.T) {
 
 	h.requireNoWrites(func() {
 		h.eksflow("teardown", h.name, "--dry-run", "--volumes", "delete").wantExit(0).
-			wantOutput(h.taggedResources(h.name)...).wantOutput("Ingress default/site", "Gateway default/edge", "NodePool spot",
+			wantOutput(h.taggedResources(h.name)...).wantOutput("Ingress default/site", "Gateway default/edge",
+			"NodePool spot",
 			"Delete node group web")
 	})
 	result := decodeStdout[struct{ Result api.Result }](h.temporal("execute", "TeardownCluster", h.name,
@@ -63,8 +66,10 @@ func TestTeardownLeavesNothingAndSparesOtherClusters(t *testing.T) {
 	require.Equal(t, api.Done, result.Outcome)
 	require.False(t, h.clusterExists())
 	require.Empty(t, h.taggedResources(h.name))
-	require.Empty(t, h.awsCalls("DeleteLoadBalancer", "DeleteVolume", "TerminateInstances"), "the controllers did it all")
-	h.requireOperationOrder("DeleteLoadBalancer", "DeleteVolume", "TerminateInstances", "DeleteAddon", "DeleteNodegroup",
+	require.Empty(t, h.awsCalls("DeleteLoadBalancer", "DeleteVolume", "TerminateInstances"),
+		"the controllers did it all")
+	h.requireOperationOrder("DeleteLoadBalancer", "DeleteVolume", "TerminateInstances", "DeleteAddon",
+		"DeleteNodegroup",
 		"DeleteAccessEntry", "DeleteCluster")
 	require.True(t, neighbour.clusterExists())
 	require.Equal(t, theirs, h.taggedResources(neighbour.name))
@@ -115,7 +120,8 @@ func TestVolumesFollowThePolicyAndForeignResourcesAreOnlyListed(t *testing.T) {
 			cluster.Addons = []scenario.Addon{{Name: "aws-ebs-csi-driver"}}
 			cluster.Manifests = fixtures.StorageClasses + yamlStream(claim("precious", "gp3-retain"))
 			h := setupCluster(t, cluster)
-			chart := h.writeChart("db", "templates/db.yaml", yamlStream(claim("charted", "gp3"), deploymentMounting("db", "charted")))
+			chart := h.writeChart("db", "templates/db.yaml",
+				yamlStream(claim("charted", "gp3"), deploymentMounting("db", "charted")))
 			h.apply("releases: [{name: db, namespace: default, chart: " + chart + "}]").wantExit(0)
 			h.waitForAWSResources(0, 2, 0)
 
@@ -130,7 +136,8 @@ func TestVolumesFollowThePolicyAndForeignResourcesAreOnlyListed(t *testing.T) {
 			}
 			h.createEC2Resource(ec2types.ResourceTypeNetworkInterface, "cluster.k8s.amazonaws.com/name", h.name)
 			lookalikes := []string{
-				h.createEC2Resource(ec2types.ResourceTypeNetworkInterface, "cluster.k8s.amazonaws.com/name", h.name+"-b"),
+				h.createEC2Resource(ec2types.ResourceTypeNetworkInterface,
+					"cluster.k8s.amazonaws.com/name", h.name+"-b"),
 				h.createEC2Resource(ec2types.ResourceTypeVolume, "ebs.csi.aws.com/cluster", "true",
 					"ebs.csi.aws.com/cluster-name", h.name+"-b"),
 			}
@@ -193,7 +200,8 @@ func TestGitOpsIsSuspendedAndNeverCascades(t *testing.T) {
 			managing(object) + `}, spec: {syncPolicy: {automated: {selfHeal: true}}}}`
 	}
 	elsewhere := strings.Replace(configMap("elsewhere", "1"), "metadata: {", "metadata: {namespace: default, ", 1)
-	h.apply("manifests: [{name: apps, wait: false, objects: [" + application("web", loadBalancerService("by-argo", "")) + ", " +
+	h.apply("manifests: [{name: apps, wait: false, objects: [" +
+		application("web", loadBalancerService("by-argo", "")) + ", " +
 		application("hub", elsewhere) + "]}]").wantExit(0)
 	h.waitForAWSResources(2, 0, 0)
 
@@ -202,7 +210,8 @@ func TestGitOpsIsSuspendedAndNeverCascades(t *testing.T) {
 	create := h.adminClient().CoreV1().Services("default").Create
 	recreateContinuously[corev1.Service](h, loadBalancerService("by-hub", tracked), create)
 	// The admission policy lets a chart's hooks through.
-	stop := recreateContinuously[corev1.Service](h, loadBalancerService("hook", tracked+", helm.sh/hook: post-install"), create)
+	stop := recreateContinuously[corev1.Service](h,
+		loadBalancerService("hook", tracked+", helm.sh/hook: post-install"), create)
 	h.waitForAWSResources(4, 0, 0)
 	h.teardown().wantExit(1).wantOutput("Service default/hook comes back", "Argo CD application hub-app")
 	stop()
@@ -249,7 +258,8 @@ func TestFailedClusterIsDeleted(t *testing.T) {
 
 func TestGuardsRefuseWithNoDeletes(t *testing.T) {
 	cluster := basicCluster()
-	cluster.Manifests = yamlStream(loadBalancerService("web", ""), `{apiVersion: v1, kind: Pod, metadata: {name: worker-0, `+
+	cluster.Manifests = yamlStream(loadBalancerService("web", ""), `{apiVersion: v1, kind: Pod,
+  metadata: {name: worker-0, `+
 		`namespace: default}, spec: {containers: [{name: a, image: a}]}}`)
 	h := setupCluster(t, cluster)
 	h.eksflow("teardown", h.name).wantExit(2).wantOutput("--confirm: is missing")
@@ -264,8 +274,8 @@ func TestGuardsRefuseWithNoDeletes(t *testing.T) {
 	inside.teardown().wantExit(3).wantOutput("the worker runs on this cluster")
 
 	waiting := h.eksflow("teardown", h.name, "--confirm", h.name, "-o", "json").wantExit(4).decodeRun()
-	must(h.eks.UpdateClusterConfig(h.ctx, &eks.UpdateClusterConfigInput{Name: &h.name, DeletionProtection: new(true)}))(
-		h)
+	protect := &eks.UpdateClusterConfigInput{Name: &h.name, DeletionProtection: new(true)}
+	must(h.eks.UpdateClusterConfig(h.ctx, protect))(h)
 	h.waitForEvent("UpdateClusterConfig", journal.Successful)
 	h.teardown().wantExit(3).wantOutput("deletion protection is on")
 
@@ -354,12 +364,14 @@ func TestRerunAfterCleaningNeedsNoKubernetesAccessUnlessTheClusterWasUsedSince(t
 	h.teardown().wantExit(1).wantOutput("DeleteCluster was denied")
 	h.upgrade("1.34").wantExit(2).wantOutput("does not know " + h.user.ARN)
 
-	// The tag stays when the cluster is used again, and must then count for nothing.
+	// The tag stays when the cluster is used again, and must then be ignored.
 	node := h.createEC2Resource(ec2types.ResourceTypeInstance, "kubernetes.io/cluster/"+h.name, "owned")
 	volume := h.createEC2Resource(ec2types.ResourceTypeVolume, "ebs.csi.aws.com/cluster-name", h.name)
 	h.requireNoWrites(func() {
-		h.teardown("--volumes", "delete").wantExit(3).wantOutput("instance "+node+", and may have been used since", "--aws-only")
-		h.teardown("--aws-only", "--dry-run").wantExit(0).wantOutput("Tag every volume of the cluster as kept", "Would skip:")
+		h.teardown("--volumes", "delete").wantExit(3).
+			wantOutput("instance "+node+", and may have been used since", "--aws-only")
+		h.teardown("--aws-only", "--dry-run").wantExit(0).
+			wantOutput("Tag every volume of the cluster as kept", "Would skip:")
 	})
 	must(ec2.NewFromConfig(otherUserConfig()).
 		TerminateInstances(h.ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{node}}))(h)

@@ -26,7 +26,8 @@ func (p *process) httpEndpoint() httpEndpoint {
 	p.t.Helper()
 	return httpEndpoint{
 		p.t, "http://" +
-			regexp.MustCompile(`"Listening","Address":"([^"]+)"`).FindStringSubmatch(p.wantOutput(`"Listening"`).output())[1],
+			regexp.MustCompile(`"Listening","Address":"([^"]+)"`).
+				FindStringSubmatch(p.wantOutput(`"Listening"`).output())[1],
 	}
 }
 
@@ -110,7 +111,8 @@ func TestWorkerReconnectsToTemporalAndReloadsItsCertificate(t *testing.T) {
 	h := newHarness(t)
 	front := h.useTLSProxy("")
 	front.setDown(true)
-	worker := h.withEnv(h.newCertificate("client", "old", front.authority).env()).start("eksflow-worker", metricsFlags...).
+	worker := h.withEnv(h.newCertificate("client", "old", front.authority).env()).
+		start("eksflow-worker", metricsFlags...).
 		wantOutput("Waiting for Temporal")
 	probes := worker.httpEndpoint()
 	probes.waitForStatus("/healthz", http.StatusOK)
@@ -146,8 +148,10 @@ func TestWrongTemporalLoginsAreNamed(t *testing.T) {
 		"is not trusted": trusted.withEnv(map[string]string{
 			"TEMPORAL_TLS_SERVER_CA_CERT_PATH": stranger.certPath,
 		}),
-		"wants TLS":              mutual.withEnv(map[string]string{"TEMPORAL_TLS_SERVER_CA_CERT_PATH": ""}),
-		"does not speak TLS":     mutual.withEnv(map[string]string{"TEMPORAL_ADDRESS": sandbox.env["TEMPORAL_ADDRESS"]}),
+		"wants TLS": mutual.withEnv(map[string]string{"TEMPORAL_TLS_SERVER_CA_CERT_PATH": ""}),
+		"does not speak TLS": mutual.withEnv(map[string]string{
+			"TEMPORAL_ADDRESS": sandbox.env["TEMPORAL_ADDRESS"],
+		}),
 		"Check TEMPORAL_API_KEY": keyed.withEnv(map[string]string{"TEMPORAL_API_KEY": "open-barley"}),
 	} {
 		for _, p := range []*process{h.eksflow("list"), h.start("eksflow-worker")} {
@@ -170,9 +174,11 @@ func TestSearchAttributesAreUsedOnceTheNamespaceHasThem(t *testing.T) {
 	})
 
 	h.start("temporal", "operator", "search-attribute", "create", "--namespace", h.name,
-		"--name", api.ClusterAttribute, "--type", "Keyword", "--name", api.StageAttribute, "--type", "Keyword").wantExit(0)
+		"--name", api.ClusterAttribute, "--type", "Keyword", "--name", api.StageAttribute, "--type",
+		"Keyword").wantExit(0)
 	worker.wantOutput(`"Names":["EksflowCluster","EksflowStage"]`)
-	h.fleet("- {name: canary, clusters: [{"+h.fleetMember()+"}]}\n", "--dry-run").wantExit(3).wantOutput("there is no EKS cluster")
+	h.fleet("- {name: canary, clusters: [{"+h.fleetMember()+"}]}\n", "--dry-run").wantExit(3).
+		wantOutput("there is no EKS cluster")
 	eventually(t, "the fleet's child to be found by its cluster and stage", func() bool {
 		list := h.start("temporal", "workflow", "list", "--namespace", h.name, "--query",
 			"EksflowCluster = '"+h.name+"' AND EksflowStage = 'canary'").wantExit(0)

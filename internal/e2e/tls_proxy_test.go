@@ -30,7 +30,7 @@ type certificate struct {
 	certPath, keyPath string
 }
 
-// newCertificate writes NAME.crt and NAME.key. With no issuer it makes an authority.
+// newCertificate writes NAME.crt and NAME.key. With no issuer, it creates a certificate authority.
 func (h *harness) newCertificate(name, subject string, issuer *certificate) *certificate {
 	h.t.Helper()
 	public, private, err := ed25519.GenerateKey(rand.Reader)
@@ -60,7 +60,7 @@ func (c *certificate) env() map[string]string {
 	return map[string]string{"TEMPORAL_TLS_CLIENT_CERT_PATH": c.certPath, "TEMPORAL_TLS_CLIENT_KEY_PATH": c.keyPath}
 }
 
-// tlsProxy gives the dev server the TLS and the logins that it lacks.
+// tlsProxy adds TLS and authentication to the Temporal dev server, which has neither.
 type tlsProxy struct {
 	net.Listener
 	authority *certificate
@@ -73,7 +73,7 @@ type tlsProxy struct {
 	conns []net.Conn
 }
 
-// useTLSProxy points the world at a front that demands the API key or, if that is empty, a client certificate.
+// useTLSProxy points the harness at a proxy that requires the API key or, if that is empty, a client certificate.
 func (h *harness) useTLSProxy(apiKey string) *tlsProxy {
 	h.t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -127,7 +127,7 @@ func (f *tlsProxy) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-// setDown stands for an outage that keeps the port.
+// setDown simulates an outage during which the port stays open.
 func (f *tlsProxy) setDown(down bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

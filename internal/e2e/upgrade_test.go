@@ -52,7 +52,8 @@ func (h *harness) createWithAWSCLI(version, addon string) {
 	create("create-cluster --name NAME --kubernetes-version "+version+" --role-arn "+rolePrefix+
 		"cluster --resources-vpc-config subnetIds=subnet-a,subnet-b"+
 		" --access-config authenticationMode=API_AND_CONFIG_MAP", func() string { return string(h.cluster().Status) })
-	create("create-nodegroup --cluster-name NAME --nodegroup-name web --subnets subnet-a subnet-b --node-role "+rolePrefix+
+	create("create-nodegroup --cluster-name NAME --nodegroup-name web --subnets subnet-a subnet-b --node-role "+
+		rolePrefix+
 		"node --scaling-config minSize=1,maxSize=3,desiredSize=2",
 		func() string { return string(h.nodeGroup("web").Status) })
 	create("create-addon --cluster-name NAME --resolve-conflicts OVERWRITE --addon-name "+addon, func() string {
@@ -132,7 +133,7 @@ func TestBusyClusterIsAVisibleBoundedWait(t *testing.T) {
 	h.eksflow("status", h.name).wantExit(0).wantOutput("waiting for EKS to accept UpdateAddon", "gives up in")
 	busy.remove()
 
-	// The same status and code mean something else here, which no wait would mend.
+	// The same status and code mean something else here, which waiting would not fix.
 	h.addFault(scenario.Fault{
 		Kind: scenario.Error, Operation: "UpdateNodegroupVersion", Times: 1, Status: 409,
 		Code: "ResourceInUseException", Message: "Update already exists",
@@ -155,7 +156,7 @@ func TestUpgradeSurvivesThrottlingAndPagination(t *testing.T) {
 	wanted := h.upgrade("1.34", "--dry-run", "-o", "json").wantExit(0).decodeRun()
 	throttle := h.addFault(scenario.Fault{Kind: scenario.Throttle, Probability: 0.5})
 
-	// One write can be throttled many times in a row, and backs off, so each step gets the test's whole patience.
+	// One write can be throttled many times in a row, and backs off, so each step gets a full waitTimeout.
 	run := h.upgrade("1.34", "--plan-hash", wanted.PlanHash)
 	for _, action := range wanted.Plan.Actions {
 		run.wantOutput("done    " + action.Title)
@@ -231,7 +232,7 @@ func TestHalfUpgradedClusterIsFinished(t *testing.T) {
 	}
 }
 
-// clusterWithOldGroups has only node groups to roll, which spares a test the restart of a control plane.
+// clusterWithOldGroups returns a cluster with only node groups to upgrade, which saves a test a control plane restart.
 func clusterWithOldGroups(groups ...string) scenario.Cluster {
 	cluster := scenario.Cluster{Version: "1.34"}
 	for _, name := range groups {
