@@ -16,22 +16,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// setupWorker marks the test as parallel, and returns a harness with a worker and no cluster.
-func setupWorker(t *testing.T) *harness {
-	t.Helper()
-	t.Parallel()
-	h := newHarness(t)
-	h.startWorker()
-	return h
-}
-
-func (h *harness) requireWriteOrder(first, second string) {
-	h.t.Helper()
-	writes := h.awsWrites()
-	i, j := slices.Index(writes, first), slices.Index(writes, second)
-	require.True(h.t, i >= 0 && i < j, "%s must go before %s in %v", first, second, writes)
-}
-
 func TestEveryExampleConvergesAndImports(t *testing.T) {
 	t.Parallel()
 	files, err := filepath.Glob(filepath.Join(sandbox.root, "examples/*.yaml"))

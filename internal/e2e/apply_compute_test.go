@@ -12,13 +12,6 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-func (h *harness) nodeGroups() []string {
-	h.t.Helper()
-	out, err := h.eks.ListNodegroups(h.ctx, &eks.ListNodegroupsInput{ClusterName: &h.name})
-	require.NoError(h.t, err)
-	return out.Nodegroups
-}
-
 func TestImmutableChangeReplacesANodeGroup(t *testing.T) {
 	h := setupCluster(t, scenario.Cluster{Version: "1.34"})
 	file := func(fields string) string {

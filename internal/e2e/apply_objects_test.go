@@ -57,11 +57,6 @@ func claimWith(name, accessMode string) string {
 
 func plainClaim(name string) string { return claimWith(name, "ReadWriteOnce") }
 
-// withMetadata adds fields to an object's own metadata.
-func withMetadata(object, fields string) string {
-	return strings.Replace(object, "metadata: {", "metadata: {"+fields+", ", 1)
-}
-
 func manifestItem(name, options string, objects ...string) string {
 	return fmt.Sprintf("{name: %s, %sobjects: [%s]}", name, options, strings.Join(objects, ", "))
 }

@@ -48,7 +48,7 @@ func releaseOf(name, chart, more string) string {
 func releasesOf(members ...string) string { return "releases: [" + strings.Join(members, ", ") + "]\n" }
 
 func withAnnotation(object, annotation string) string {
-	return strings.Replace(object, "metadata: {", "metadata: {annotations: {"+annotation+"}, ", 1)
+	return withMetadata(object, "annotations: {"+annotation+"}")
 }
 
 // listChart writes a chart that renders the objects in its values.

@@ -51,19 +51,12 @@ func TestChaos(t *testing.T) {
 		openCampaign(t).run(t)
 		return
 	}
-	// One seed is the suite's longest test, and mostly waits, so it starts ahead of the queue.
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		t.Run("slice", func(t *testing.T) {
-			c := openCampaign(t)
-			baseline := c.runBaseline(t)
-			_, disruptions := planDisruptions(baseline)
-			c.runLifecycle(t, defaultChaosSeed, baseline, disruptions[defaultChaosSeed])
-		})
-	}()
-	t.Parallel()
-	<-done
+	runEarly(t, func(t *testing.T) {
+		c := openCampaign(t)
+		baseline := c.runBaseline(t)
+		_, disruptions := planDisruptions(baseline)
+		c.runLifecycle(t, defaultChaosSeed, baseline, disruptions[defaultChaosSeed])
+	})
 }
 
 const defaultChaosSeed = "seed-20"

@@ -2,7 +2,6 @@ package e2e_test
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -18,21 +17,6 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
-
-func repositoryFile(t *testing.T, name string) string {
-	t.Helper()
-	data, err := os.ReadFile(filepath.Join(sandbox.root, name))
-	require.NoError(t, err)
-	return string(data)
-}
-
-func unusedPort(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
-}
 
 // shell runs commands in the test's folder, with our builds and the pinned tools first on PATH.
 func (h *harness) shell(commands string) *process {

@@ -14,12 +14,6 @@ import (
 
 var upgradeWrites = []string{"UpdateClusterVersion", "UpdateAddon", "UpdateNodegroupVersion"}
 
-// withoutTokenReplay makes EKS ignore request tokens, so only a read before the write can prevent a second update.
-func withoutTokenReplay(cluster scenario.Cluster) scenario.Cluster {
-	cluster.Behavior.ReplayTokens = new(false)
-	return cluster
-}
-
 func TestLostReplyLeavesExactlyOneUpdate(t *testing.T) {
 	h := setupCluster(t, withoutTokenReplay(smallCluster("1.33")))
 	for _, operation := range upgradeWrites {

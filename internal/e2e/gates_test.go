@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/stretchr/testify/require"
@@ -16,12 +17,6 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 	"github.com/eksflow/eksflow/workflows/api"
 )
-
-// deploymentCrashingOn returns a Deployment whose pods crash on kubelets of one minor.
-func deploymentCrashingOn(name, version string) string {
-	return strings.Replace(deployment(name, name, 2), "template: {metadata: {",
-		`template: {metadata: {annotations: {sandbox.eksflow.io/breaks-on: "`+version+`"}, `, 1)
-}
 
 func checkJob(image string) string {
 	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, spec: {backoffLimit: 0, template: {spec: {restartPolicy: `+
@@ -69,7 +64,7 @@ func TestFailedGateBlocksTheNextStage(t *testing.T) {
 	soaks := slices.DeleteFunc(done.Steps, func(s *api.Step) bool { return !strings.HasPrefix(s.Title, "Soak") })
 	require.Len(t, soaks, 2)
 	require.True(t, h.awsCalls("UpdateClusterVersion")[1].Time.After(soaks[0].EndedAt))
-	require.Greater(t, soaks[1].EndedAt.Sub(soaks[1].StartedAt), second)
+	require.Greater(t, soaks[1].EndedAt.Sub(soaks[1].StartedAt), time.Second)
 }
 
 func TestPauseStopsAtASafePointAndAChangedPlanNeedsApproval(t *testing.T) {

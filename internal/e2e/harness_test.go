@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -81,19 +82,22 @@ func setupCluster(t *testing.T, cluster scenario.Cluster) *harness {
 	return h
 }
 
+// runEarly runs a long test that mostly waits. The test starts at once and takes none of the -parallel slots, so the
+// suite does not end with it running alone. It must not call t.Parallel.
+func runEarly(t *testing.T, test func(*testing.T)) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		t.Run("early", test)
+	}()
+	t.Parallel()
+	<-done
+}
+
 func (h *harness) addCluster(cluster scenario.Cluster) {
 	h.t.Helper()
 	cluster.Name, cluster.Creator = h.name, h.user.ARN
 	require.NoError(h.t, sandbox.control.AddCluster(h.ctx, cluster))
-}
-
-// smallCluster returns the smallest cluster that has every stage of an upgrade.
-func smallCluster(version string) scenario.Cluster {
-	return scenario.Cluster{
-		Version:    version,
-		NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}},
-		Addons:     []scenario.Addon{{Name: "kube-proxy"}},
-	}
 }
 
 // withEnv returns a copy of the harness with other environment variables. An empty value unsets one.
@@ -258,4 +262,54 @@ func (f injectedFault) waitForHits(n int) {
 func (f injectedFault) remove() {
 	f.h.t.Helper()
 	require.NoError(f.h.t, sandbox.control.RemoveFault(f.h.ctx, f.id))
+}
+
+func must[T any](value T, err error) func(*harness) T {
+	return func(h *harness) T {
+		h.t.Helper()
+		require.NoError(h.t, err)
+		return value
+	}
+}
+
+// setupWorker marks the test as parallel, and returns a harness with a worker and no cluster.
+func setupWorker(t *testing.T) *harness {
+	t.Helper()
+	t.Parallel()
+	h := newHarness(t)
+	h.startWorker()
+	return h
+}
+
+func (h *harness) readFile(path string) string {
+	h.t.Helper()
+	data, err := os.ReadFile(path)
+	require.NoError(h.t, err)
+	return string(data)
+}
+
+func (h *harness) rollback(args ...string) *process {
+	h.t.Helper()
+	return h.eksflow(append([]string{"rollback", h.name}, args...)...)
+}
+
+func (h *harness) teardown(args ...string) *process {
+	h.t.Helper()
+	return h.eksflow(
+		append([]string{"teardown", h.name, "--confirm", h.name, "--account", account, "--yes"}, args...)...)
+}
+
+func unusedPort(t *testing.T) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	return fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
+}
+
+func repositoryFile(t *testing.T, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join(sandbox.root, name))
+	require.NoError(t, err)
+	return string(data)
 }

@@ -9,15 +9,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/eks"
-	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
-	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -161,26 +156,28 @@ func (h *harness) waitForStep(workflowID string, test func(*api.Step) bool) (fou
 	return found
 }
 
-// requireVersion requires that the API server and every kubelet are on a minor version.
-func (h *harness) requireVersion(version string) {
-	h.t.Helper()
-	client := h.adminClient()
-	server, err := client.Discovery().ServerVersion()
-	require.NoError(h.t, err)
-	require.Contains(h.t, server.GitVersion, "v"+version+".")
-	nodes, err := client.CoreV1().Nodes().List(h.ctx, metav1.ListOptions{})
-	require.NoError(h.t, err)
-	require.NotEmpty(h.t, nodes.Items)
-	for _, node := range nodes.Items {
-		require.Contains(h.t, node.Status.NodeInfo.KubeletVersion, "v"+version+".", node.Name)
+// kubeWrites lists every write that the worker sent to Kubernetes.
+func (h *harness) kubeWrites() (writes []string) {
+	for _, request := range h.kubeRequests() {
+		if request.Write && request.Principal == h.user.ARN {
+			writes = append(writes, request.Method+" "+request.Path)
+		}
 	}
+	return writes
 }
 
-func (h *harness) addon(name string) *types.Addon {
+// requireNoWrites requires that the worker sends no write, to AWS or to Kubernetes, during do.
+func (h *harness) requireNoWrites(do func()) {
 	h.t.Helper()
-	out, err := h.eks.DescribeAddon(h.ctx, &eks.DescribeAddonInput{ClusterName: &h.name, AddonName: &name})
-	require.NoError(h.t, err)
-	return out.Addon
+	aws, kube := len(h.awsWrites()), len(h.kubeWrites())
+	do()
+	require.Empty(h.t, h.awsWrites()[aws:])
+	require.Empty(h.t, h.kubeWrites()[kube:])
 }
 
-func duration(d time.Duration) *scenario.Duration { return &scenario.Duration{Duration: d} }
+func (h *harness) requireWriteOrder(first, second string) {
+	h.t.Helper()
+	writes := h.awsWrites()
+	i, j := slices.Index(writes, first), slices.Index(writes, second)
+	require.True(h.t, i >= 0 && i < j, "%s must go before %s in %v", first, second, writes)
+}

@@ -4,10 +4,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
-
-	"github.com/stretchr/testify/require"
-
-	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
 const (
@@ -19,11 +15,6 @@ const (
 		"'arn:aws:eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy', " +
 		"accessScope: {type: cluster}}]"
 )
-
-// basicCluster returns a cluster with one node, so that it can run pods.
-func basicCluster() scenario.Cluster {
-	return scenario.Cluster{Version: "1.34", NodeGroups: []scenario.NodeGroup{{Name: "base", Size: 1}}}
-}
 
 // writeClusterFile writes the cluster file, and returns its path. In body, ROLE/ expands to the start of a role's ARN,
 // and SELF to the worker's ARN.
@@ -37,25 +28,6 @@ func (h *harness) writeClusterFile(body string) string {
 func (h *harness) apply(body string, args ...string) *process {
 	h.t.Helper()
 	return h.eksflow(append([]string{"apply", "-f", h.writeClusterFile(body), "--yes"}, args...)...)
-}
-
-// kubeWrites lists every write that the worker sent to Kubernetes.
-func (h *harness) kubeWrites() (writes []string) {
-	for _, request := range h.kubeRequests() {
-		if request.Write && request.Principal == h.user.ARN {
-			writes = append(writes, request.Method+" "+request.Path)
-		}
-	}
-	return writes
-}
-
-// requireNoWrites requires that the worker sends no write, to AWS or to Kubernetes, during do.
-func (h *harness) requireNoWrites(do func()) {
-	h.t.Helper()
-	aws, kube := len(h.awsWrites()), len(h.kubeWrites())
-	do()
-	require.Empty(h.t, h.awsWrites()[aws:])
-	require.Empty(h.t, h.kubeWrites()[kube:])
 }
 
 func (h *harness) kubectlApply(manifest string, flags ...string) {
@@ -113,3 +85,24 @@ func crd(plural, description string) string {
 
 // yamlStream joins objects into a YAML stream.
 func yamlStream(objects ...string) string { return "---\n" + strings.Join(objects, "\n---\n") + "\n" }
+
+// deploymentWith returns a Deployment with more fields in its pod spec.
+func deploymentWith(name string, replicas int, fields string) string {
+	return strings.Replace(deployment(name, name, replicas), "spec: {containers:", "spec: {"+fields+", containers:", 1)
+}
+
+// deploymentOnNodes returns a Deployment that runs only on nodes with a label.
+func deploymentOnNodes(name string, replicas int, selector string) string {
+	return deploymentWith(name, replicas, "nodeSelector: {"+selector+"}")
+}
+
+// deploymentCrashingOn returns a Deployment whose pods crash on kubelets of one minor.
+func deploymentCrashingOn(name, version string) string {
+	return strings.Replace(deployment(name, name, 2), "template: {metadata: {",
+		`template: {metadata: {annotations: {sandbox.eksflow.io/breaks-on: "`+version+`"}, `, 1)
+}
+
+// withMetadata adds fields to an object's own metadata.
+func withMetadata(object, fields string) string {
+	return strings.Replace(object, "metadata: {", "metadata: {"+fields+", ", 1)
+}

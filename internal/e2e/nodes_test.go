@@ -6,41 +6,14 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-	scalingtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
-
-const second = time.Second
-
-// deploymentOnNodes returns a Deployment that runs only on nodes with a label.
-func deploymentOnNodes(name string, replicas int, selector string) string {
-	return strings.Replace(deployment(name, name, replicas), "spec: {containers:",
-		"spec: {nodeSelector: {"+selector+"}, containers:", 1)
-}
-
-func (h *harness) nodes(selector labels.Set) []corev1.Node {
-	h.t.Helper()
-	list, err := h.adminClient().CoreV1().Nodes().List(h.ctx, metav1.ListOptions{LabelSelector: selector.String()})
-	require.NoError(h.t, err)
-	return list.Items
-}
-
-func (h *harness) scalingGroup(name string) scalingtypes.AutoScalingGroup {
-	h.t.Helper()
-	out, err := autoscaling.NewFromConfig(otherUserConfig()).DescribeAutoScalingGroups(h.ctx,
-		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
-	require.NoError(h.t, err)
-	return out.AutoScalingGroups[0]
-}
 
 // requireOriginalSize requires that an Auto Scaling group has that size, and no tag of eksflow's.
 func (h *harness) requireOriginalSize(name string, size int32) {

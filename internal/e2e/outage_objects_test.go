@@ -117,9 +117,10 @@ func (a randomApp) template(revision string) corev1.PodTemplateSpec {
 func (a randomApp) constrainToNodes(pod *corev1.PodSpec) {
 	const group = "eks.amazonaws.com/nodegroup"
 	affinity := func(all ...corev1.NodeSelectorRequirement) *corev1.Affinity {
-		return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: all}},
-		}}}
+		required := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: all}}}
+		return &corev1.Affinity{
+			NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required},
+		}
 	}
 	switch {
 	case a.selectsOldName:

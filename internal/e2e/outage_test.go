@@ -42,7 +42,15 @@ const (
 )
 
 func TestRandomUpgradesNeverCallAnOutageASuccess(t *testing.T) {
+	if *chaosDir == "" {
+		runEarly(t, testRandomUpgrades)
+		return
+	}
 	t.Parallel()
+	testRandomUpgrades(t)
+}
+
+func testRandomUpgrades(t *testing.T) {
 	folder := t.TempDir()
 	if *outageCount > 1 {
 		folder = openCampaign(t).dir // One seed is a replay, whatever became of it before.

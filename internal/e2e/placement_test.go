@@ -11,11 +11,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// deploymentWith returns a Deployment with more fields in its pod spec.
-func deploymentWith(name string, replicas int, fields string) string {
-	return strings.Replace(deployment(name, name, replicas), "spec: {containers:", "spec: {"+fields+", containers:", 1)
-}
-
 func waiversOf(findings []api.Finding) (waivers []string) {
 	for _, f := range findings {
 		waivers = append(waivers, f.Waiver)

@@ -1,9 +1,9 @@
 package e2e_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -30,13 +30,6 @@ const (
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}, rules: [{apiGroups: [""],
     apiVersions: [v1], resources: [pods], operations: [CREATE]}]}]}`
 )
-
-func (h *harness) waitForAvailable(deployment string, pods int) {
-	h.t.Helper()
-	eventually(h.t, deployment+" to be available", func() bool {
-		return h.getField("default", "deployment/"+deployment, "{.status.availableReplicas}") == fmt.Sprint(pods)
-	})
-}
 
 // finding returns the one finding of a check whose object has a word in it.
 func (h *harness) finding(findings []api.Finding, check, word string) api.Finding {
@@ -103,7 +96,7 @@ func TestEveryBlockerComesInOneReportBeforeAnyWrite(t *testing.T) {
 func TestBudgetThatAppearsInMidRollLeavesTheRunWaiting(t *testing.T) {
 	cluster := clusterWithOldGroups("web")
 	cluster.Manifests = deployment("solo", "solo", 1)
-	cluster.Behavior.DrainTimeout = duration(3 * second)
+	cluster.Behavior.DrainTimeout = duration(3 * time.Second)
 	h := setupCluster(t, cluster)
 	h.waitForAvailable("solo", 1)
 	hold := h.holdOperation("UpdateNodegroupVersion")

@@ -32,8 +32,9 @@ func readmeCommands(t *testing.T) (commands []string) {
 	return commands
 }
 
-func TestReadmeCommandsWorkAsWritten(t *testing.T) {
-	t.Parallel()
+func TestReadmeCommandsWorkAsWritten(t *testing.T) { runEarly(t, testReadmeCommands) }
+
+func testReadmeCommands(t *testing.T) {
 	h := newHarness(t)
 	// The README's cluster and task queue, and only what it has installed.
 	h.name = "shop"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"html"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -21,13 +20,6 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 	"github.com/eksflow/eksflow/workflows/api"
 )
-
-func (h *harness) readFile(path string) string {
-	h.t.Helper()
-	data, err := os.ReadFile(path)
-	require.NoError(h.t, err)
-	return string(data)
-}
 
 func waitsOf(run runreport.Run) (causes []string) {
 	for _, entry := range run.Timeline {

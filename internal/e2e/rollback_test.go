@@ -11,11 +11,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-func (h *harness) rollback(args ...string) *process {
-	h.t.Helper()
-	return h.eksflow(append([]string{"rollback", h.name}, args...)...)
-}
-
 func TestRollbackLeavesEverythingOnTheOldVersion(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)

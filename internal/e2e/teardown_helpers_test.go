@@ -8,7 +8,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
@@ -19,12 +18,6 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
-
-func (h *harness) teardown(args ...string) *process {
-	h.t.Helper()
-	return h.eksflow(
-		append([]string{"teardown", h.name, "--confirm", h.name, "--account", account, "--yes"}, args...)...)
-}
 
 func loadBalancerService(name, annotations string) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: default, annotations: {%s}}, `+
@@ -38,8 +31,7 @@ func claim(name, class string) string {
 }
 
 func deploymentMounting(name, claim string) string {
-	return strings.Replace(deployment(name, name, 1), "spec: {containers:",
-		"spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: "+claim+"}}], containers:", 1)
+	return deploymentWith(name, 1, "volumes: [{name: data, persistentVolumeClaim: {claimName: "+claim+"}}]")
 }
 
 const (
@@ -155,22 +147,6 @@ func (h *harness) taggedResources(cluster string) (ids []string) {
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
-}
-
-func must[T any](value T, err error) func(*harness) T {
-	return func(h *harness) T {
-		h.t.Helper()
-		require.NoError(h.t, err)
-		return value
-	}
-}
-
-func (h *harness) clusterExists() bool {
-	_, err := h.eks.DescribeCluster(h.ctx, &eks.DescribeClusterInput{Name: &h.name})
-	if err != nil {
-		require.ErrorContains(h.t, err, "ResourceNotFound")
-	}
-	return err == nil
 }
 
 // createEC2Resource creates a resource in EC2 as another tool would. tags are pairs of key and value.

@@ -308,13 +308,17 @@ func TestStuckDeletionIsNamedAndStrippedOnlyByConsent(t *testing.T) {
 	require.False(t, h.clusterExists())
 }
 
-func TestWorkerKilledInEveryStageOfATeardown(t *testing.T) {
+func TestWorkerKilledInEveryStageOfATeardown(t *testing.T) { runEarly(t, testTeardownWithKills) }
+
+func testTeardownWithKills(t *testing.T) {
 	cluster := clusterWithAWSResources()
 	cluster.Manifests = fixtures.LoadBalancerController + fixtures.StorageClasses + fixtures.Flux +
 		yamlStream(loadBalancerService("web", ""), claim("data", "gp3"), claim("precious", "gp3-retain"),
 			`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux, namespace: `+
 				`default}, spec: {}}`)
-	h := setupCluster(t, cluster)
+	h := newHarness(t)
+	h.addCluster(cluster)
+	h.startWorker()
 	// eksflow installs Karpenter here, so its nodes must go before it does.
 	h.writeFile("karpenter.yaml", fixtures.Karpenter)
 	h.apply(`podIdentities: [{namespace: a, serviceAccount: b, roleArn: ROLE/pod}]

@@ -61,20 +61,6 @@ func (h *harness) createWithAWSCLI(version, addon string) {
 	})
 }
 
-func (h *harness) cluster() *types.Cluster {
-	h.t.Helper()
-	out, err := h.eks.DescribeCluster(h.ctx, &eks.DescribeClusterInput{Name: &h.name})
-	require.NoError(h.t, err)
-	return out.Cluster
-}
-
-func (h *harness) nodeGroup(name string) *types.Nodegroup {
-	h.t.Helper()
-	out, err := h.eks.DescribeNodegroup(h.ctx, &eks.DescribeNodegroupInput{ClusterName: &h.name, NodegroupName: &name})
-	require.NoError(h.t, err)
-	return out.Nodegroup
-}
-
 func TestNothingMovesUntilTheControlPlaneUpdateIsSuccessful(t *testing.T) {
 	cluster := smallCluster("1.33")
 	cluster.Behavior = scenario.Behavior{ControlPlane: duration(6 * time.Second), StatusLag: duration(4 * time.Second)}
@@ -230,15 +216,6 @@ func TestHalfUpgradedClusterIsFinished(t *testing.T) {
 			h.requireVersion("1.34")
 		})
 	}
-}
-
-// clusterWithOldGroups returns a cluster with only node groups to upgrade, which saves a test a control plane restart.
-func clusterWithOldGroups(groups ...string) scenario.Cluster {
-	cluster := scenario.Cluster{Version: "1.34"}
-	for _, name := range groups {
-		cluster.NodeGroups = append(cluster.NodeGroups, scenario.NodeGroup{Name: name, Version: "1.33", Size: 1})
-	}
-	return cluster
 }
 
 func TestNodeGroupsRollInParallelUpToTheLimit(t *testing.T) {
