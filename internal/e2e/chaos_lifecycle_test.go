@@ -21,6 +21,8 @@ type lifecyclePhase struct {
 	// orders are sequences of patterns. All actions that match one pattern must end before any that match the next
 	// begins.
 	orders [][]string
+	// drainsNodes is set if the run evicts pods from EC2 nodes itself.
+	drainsNodes bool
 }
 
 var lifecycle = []lifecyclePhase{
@@ -35,7 +37,8 @@ var lifecycle = []lifecyclePhase{
 		}},
 	},
 	{
-		name: "upgrade",
+		name:        "upgrade",
+		drainsNodes: true,
 		prepare: func(h *harness) {
 			own := scenario.AutoScalingGroup{Name: h.name + "-own", Size: 1, Zones: []string{"a", "b"}}
 			require.NoError(h.t, sandbox.control.AddAutoScalingGroup(h.ctx, h.name, own))
@@ -58,7 +61,8 @@ var lifecycle = []lifecyclePhase{
 		},
 	},
 	{
-		name: "rollback",
+		name:        "rollback",
+		drainsNodes: true,
 		start: func(h *harness, flags ...string) *process {
 			return h.rollback(append(flags, "--yes", "--roll-self-managed", "--waive",
 				"kubelet-skew:the Fargate pods")...)
@@ -76,7 +80,8 @@ var lifecycle = []lifecyclePhase{
 		},
 	},
 	{
-		name: "apply (change)",
+		name:        "apply (change)",
+		drainsNodes: true,
 		start: func(h *harness, flags ...string) *process {
 			return h.apply(lifecycleFile(h, true), append(flags, "--prune")...)
 		},

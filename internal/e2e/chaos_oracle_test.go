@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -136,6 +137,21 @@ func (e runJournal) checkOrder(h *harness, chain []string) {
 		first := slices.MinFunc(acts, func(a, b timedAction) int { return a.start.Compare(b.start) })
 		assert.True(h.t, first.start.After(last.end), "%s began before %s was over", first.name, last.name)
 		last = slices.MaxFunc(acts, func(a, b timedAction) int { return a.end.Compare(b.end) })
+	}
+}
+
+// checkNodePatchPrecedesEvictions checks that no pod leaves an EC2 node before a node is patched, as by a cordon.
+// Nodes are drained one by one, so later patches and evictions alternate.
+func (e runJournal) checkNodePatchPrecedesEvictions(t *testing.T) {
+	t.Helper()
+	firstPatch := slices.IndexFunc(e.actions, func(a timedAction) bool {
+		return strings.HasPrefix(a.name, "PATCH /api/v1/nodes/")
+	})
+	require.GreaterOrEqual(t, firstPatch, 0, "no node was cordoned")
+	for _, a := range e.actions {
+		if strings.HasSuffix(a.name, "/eviction") && !strings.Contains(a.name, "/serverless/") {
+			assert.True(t, a.start.After(e.actions[firstPatch].start), "%s came before any cordon", a.name)
+		}
 	}
 }
 

@@ -160,6 +160,9 @@ func (c *campaign) runLifecycle(t *testing.T, name string, baseline []phaseResul
 		for _, chain := range run.orders {
 			seen.checkOrder(r.harness, chain)
 		}
+		if run.drainsNodes {
+			seen.checkNodePatchPrecedesEvictions(t)
+		}
 		got.Effects = seen.effects
 		if baseline == nil {
 			got.Points = slices.SortedFunc(slices.Values(seen.points), func(a, b writePoint) int {

@@ -86,6 +86,18 @@ func (h *harness) waitForLoadBalancer() {
 	})
 }
 
+// requireCordonBeforeEviction starts a run, and requires that a node is cordoned while its first eviction is held.
+func (h *harness) requireCordonBeforeEviction(start func() *process) *process {
+	h.t.Helper()
+	require.Empty(h.t, h.nodesWithMark("cordon"))
+	eviction := h.addFault(scenario.Fault{Kind: scenario.KubeHold, Operation: "POST", Resource: "/eviction"})
+	defer eviction.remove()
+	run := start()
+	eviction.waitForHits(1)
+	require.NotEmpty(h.t, h.nodesWithMark("cordon"), "an eviction was sent before any cordon")
+	return run
+}
+
 // requireNoEarlyTermination requires that no instance ended undrained or while it was a target. It ignores the first
 // skip events.
 func (h *harness) requireNoEarlyTermination(skip int) {
@@ -138,7 +150,8 @@ func TestSelfManagedNodeIsKeptUntilItsPodsRun(t *testing.T) {
 		h.upgrade("1.34", "--dry-run").wantExit(0).wantOutput("Auto Scaling group "+idle, "its next one would run 1.33")
 	})
 	step("a regression stops the roll at the first node, which is still there", func(h *harness) {
-		h.upgrade("1.34", roll...).wantExit(4).wantOutput("draining node "+first, "default/web")
+		run := h.requireCordonBeforeEviction(func() *process { return h.upgrade("1.34", roll...) })
+		run.wantExit(4).wantOutput("draining node "+first, "default/web")
 		require.Empty(h.t, h.awsCalls("TerminateInstanceInAutoScalingGroup"))
 		require.Equal(h.t, "1", h.getField("default", "deployment/web", "{.status.readyReplicas}"))
 		require.Equal(h.t, []string{first}, h.nodesWithMark("cordon"))
@@ -192,7 +205,8 @@ func TestReplacedGroupStaysUntilItsPodsRun(t *testing.T) {
 	before := h.nodeMarks()
 	const file = "nodeGroups: [{name: web, instanceTypes: [m7i.xlarge], scalingConfig: {minSize: 0, maxSize: 4}}]"
 
-	h.apply(file, "--timeout", "health=3s").wantExit(4).wantOutput("draining node", "default/web")
+	run := h.requireCordonBeforeEviction(func() *process { return h.apply(file, "--timeout", "health=3s") })
+	run.wantExit(4).wantOutput("draining node", "default/web")
 	require.Equal(t, "1", h.getField("default", "deployment/web", "{.status.readyReplicas}"))
 	require.Empty(t, h.awsCalls("DeleteNodegroup"))
 	require.Len(t, h.nodesWithMark(corev1.LabelNodeExcludeBalancers), 1)
