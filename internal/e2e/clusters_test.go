@@ -119,3 +119,15 @@ func (h *harness) waitForAvailable(deployment string, pods int) {
 		return h.getField("default", "deployment/"+deployment, "{.status.availableReplicas}") == fmt.Sprint(pods)
 	})
 }
+
+// scaleToZero empties a managed node group as an autoscaler would, and waits until its nodes are gone.
+func (h *harness) scaleToZero(group string) {
+	h.t.Helper()
+	must(h.eks.UpdateNodegroupConfig(h.ctx, &eks.UpdateNodegroupConfigInput{
+		ClusterName: &h.name, NodegroupName: &group,
+		ScalingConfig: &types.NodegroupScalingConfig{MinSize: new(int32(0)), DesiredSize: new(int32(0))},
+	}))(h)
+	eventually(h.t, group+" to be empty", func() bool {
+		return len(h.nodes(labels.Set{"eks.amazonaws.com/nodegroup": group})) == 0
+	})
+}

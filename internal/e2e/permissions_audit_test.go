@@ -214,15 +214,7 @@ func (a *audit) checkCall(call journal.Call) {
 	}
 }
 
-// replacementActions serve a node group's replacement, which upgrades and applies share. A call by
-// either counts for both.
-var replacementActions = []string{"eks:UpdateNodegroupConfig", "ec2:CreateLaunchTemplateVersion"}
-
 func (a *audit) checkUnused() {
-	for _, action := range replacementActions {
-		either := a.called["upgrade "+action] || a.called["apply "+action]
-		a.called["upgrade "+action], a.called["apply "+action] = either, either
-	}
 	for name, policy := range a.policies {
 		for _, action := range policy.actions() {
 			if !a.called[name+" "+action] && indirectActions[name][action] == "" {

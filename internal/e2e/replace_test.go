@@ -7,8 +7,6 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
-	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -216,12 +214,7 @@ func TestReplacedGroupStaysUntilItsPodsRun(t *testing.T) {
 	// An autoscaler empties the successor. All pods are on one old node, and some need its zone.
 	groups := slices.DeleteFunc(h.nodeGroups(), func(name string) bool { return name == "web" })
 	inSuccessor := labels.Set{"eks.amazonaws.com/nodegroup": groups[0]}
-	_, err := h.eks.UpdateNodegroupConfig(h.ctx, &eks.UpdateNodegroupConfigInput{
-		ClusterName: &h.name, NodegroupName: &groups[0],
-		ScalingConfig: &types.NodegroupScalingConfig{DesiredSize: new(int32(0))},
-	})
-	require.NoError(t, err)
-	eventually(t, "the successor to be empty", func() bool { return len(h.nodes(inSuccessor)) == 0 })
+	h.scaleToZero(groups[0])
 	h.kubectl("patch", "deployment", "web", "-p",
 		`{"spec":{"template":{"metadata":{"annotations":null},`+
 			`"spec":{"nodeSelector":{"topology.kubernetes.io/zone":"`+region+`b"}}}}}`)

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
@@ -79,6 +80,7 @@ func TestAL2SuccessorsKeepTheHopLimitLoadBalancersAndTags(t *testing.T) {
 		NodeGroups: []scenario.NodeGroup{
 			{Name: "filed", Size: 1, AMIType: "AL2_x86_64"}, {Name: "bare", Size: 1, AMIType: "AL2_x86_64"},
 			{Name: "templated", AMIType: "AL2_x86_64", LaunchTemplate: true},
+			{Name: "inherited", AMIType: "AL2_x86_64", LaunchTemplate: true},
 		},
 	})
 	filedKeeps := h.addScalingGroupAttachments("filed")
@@ -92,15 +94,28 @@ func TestAL2SuccessorsKeepTheHopLimitLoadBalancersAndTags(t *testing.T) {
 		wantOutput("eks-insights:insight Amazon Linux 2")
 	require.Empty(t, h.awsWrites())
 
-	const file = `nodeGroups: [{name: filed, amiType: AL2023_x86_64_STANDARD, diskSize: 50}]`
+	const file = `nodeGroups: [{name: filed, amiType: AL2023_x86_64_STANDARD, diskSize: 50},
+  {name: inherited, amiType: AL2023_x86_64_STANDARD}]`
 	h.apply(file).wantExit(0).wantOutput("1 target group and 1 classic load balancer and 1 tag")
 	filedKeeps()
 	require.EqualValues(t, 50, *h.launchData(h.successorOf("filed")).BlockDeviceMappings[0].Ebs.VolumeSize)
 	h.requireNoWrites(func() { h.apply(file).wantExit(0) })
 
-	h.upgrade("1.33", "--yes", "--replace-al2").wantExit(0).wantOutput("hop limit")
+	// An autoscaler empties a successor before the drain, so the upgrade must grow it again.
+	h.kubectlApply(spreadOverNodes(deployment("app", "app", 4), "app", ""))
+	h.waitForAvailable("app", 4)
+	oldNode := h.nodes(labels.Set{"eks.amazonaws.com/nodegroup": "bare"})[0].Name
+	cordon := h.addFault(scenario.Fault{Kind: scenario.KubeHold, Operation: "PATCH", Resource: "/nodes/" + oldNode})
+	run := h.upgrade("1.33", "--yes", "--replace-al2")
+	cordon.waitForHits(1)
+	groups := h.nodeGroups()
+	isSuccessor := func(name string) bool { return strings.HasPrefix(name, "bare-") }
+	h.scaleToZero(groups[slices.IndexFunc(groups, isSuccessor)])
+	cordon.remove()
+	run.wantExit(0).wantOutput("hop limit")
+	require.EqualValues(t, 1, *h.successorOf("bare").ScalingConfig.DesiredSize)
 	bareKeeps()
-	for _, group := range []string{"filed", "bare", "templated"} {
+	for _, group := range []string{"filed", "bare", "templated", "inherited"} {
 		require.EqualValues(t, 2, *h.launchData(h.successorOf(group)).MetadataOptions.HttpPutResponseHopLimit, group)
 	}
 	require.Equal(t, template, h.successorOf("templated").LaunchTemplate.Id)
