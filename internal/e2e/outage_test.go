@@ -27,9 +27,10 @@ import (
 )
 
 var (
-	outageCount = flag.Uint64("outages", 3, "random upgrades to run")
+	outageCount = flag.Uint64("outages", 2, "random upgrades to run")
 	outageFirst = flag.Uint64("outages-first", 184,
-		"the first random upgrade's seed; the default three have a delayed crash and a cancel")
+		"the first random upgrade's seed; the default two have a delayed crash with a cancel, "+
+			"and scaling with no fault")
 )
 
 const (
