@@ -277,6 +277,7 @@ func (cluster outageCluster) scenario(name string, minor int) scenario.Cluster {
 			}
 		case onKarpenterNodes:
 			s.Manifests += fixtures.Karpenter + yamlStream(nodePool)
+		case onAnyNode: // Only a workload has this kind.
 		case onAutoMode:
 			s.AutoMode = true
 		case onFargate:

@@ -173,10 +173,11 @@ func (a randomApp) owner() (schema.GroupVersionResource, any) {
 			}
 		}
 		return appsv1.SchemeGroupVersion.WithResource("statefulsets"), s
-	}
-	return customOwnerAPI.WithResource(customOwnerPlural[a.kind]), customOwner{
-		TypeMeta:   metav1.TypeMeta{APIVersion: customOwnerAPI.String(), Kind: string(a.kind)},
-		ObjectMeta: a.meta(a.name), Spec: customOwnerSpec{Replicas: a.replicas, Revision: newest},
+	default:
+		return customOwnerAPI.WithResource(customOwnerPlural[a.kind]), customOwner{
+			TypeMeta:   metav1.TypeMeta{APIVersion: customOwnerAPI.String(), Kind: string(a.kind)},
+			ObjectMeta: a.meta(a.name), Spec: customOwnerSpec{Replicas: a.replicas, Revision: newest},
+		}
 	}
 }
 

@@ -143,6 +143,7 @@ func (o *appOperator) reconcile(ctx context.Context, a *operatedApp) error {
 	}
 	pods := o.watcher.podsOf(a.name)
 	switch a.kind {
+	case ownerDeployment: // Its own controller does all the work.
 	case ownerCanary:
 		return o.reconcileReplicaSets(ctx, a, pods)
 	case ownerDatabase, ownerBroker:

@@ -98,7 +98,7 @@ func (m seriesModel) yaml(o modelObject) string {
 	env := "{name: color, value: " + o.color + "}"
 	if o.extra {
 		fields = "{color: " + o.color + ", extra: some}"
-		env = env + ", {name: extra, value: some}"
+		env += ", {name: extra, value: some}"
 	}
 	metadata := "metadata: {name: " + o.name
 	if o.namespace != "" {
