@@ -28,9 +28,7 @@ func (f workflowTaskError) Error() string { return "a worker picks up the run, b
 
 // lastWorkflowTaskError returns a workflowTaskError if the run's last workflow task failed, and otherwise nil.
 func (a *app) lastWorkflowTaskError(ctx context.Context, run *workflowservice.DescribeWorkflowExecutionResponse) error {
-	if run.GetPendingWorkflowTask().GetAttempt() < 2 {
-		return nil
-	}
+	// The description may be older than the first failure, so its count of attempts is no guide.
 	// The history records only the first of a series of failures, and signals may follow it.
 	recent, err := a.client.WorkflowService().GetWorkflowExecutionHistoryReverse(ctx,
 		&workflowservice.GetWorkflowExecutionHistoryReverseRequest{

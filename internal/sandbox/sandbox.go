@@ -158,6 +158,7 @@ func (s *sandbox) startServers(ctx context.Context) (host *controlplane.Host, er
 		}
 	}
 	if host != nil {
+		host.ReuseAPIServers = s.Scenario.ReuseAPIServers
 		s.onClose(host.Close)
 	}
 	return host, err

@@ -92,6 +92,9 @@ func (s *sandbox) startTemporal(ctx context.Context) (*server, error) {
 				"--ui-port=" + ports[1].Number(),
 				"--db-filename=temporal.db", "--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=OFF",
 				"--dynamic-config-value=frontend.enableServerVersionCheck=false", "--log-level=error",
+				// One machine gains nothing from partitions, and forwarding between them costs CPU.
+				"--dynamic-config-value=matching.numTaskqueueReadPartitions=1",
+				"--dynamic-config-value=matching.numTaskqueueWritePartitions=1",
 			},
 		}, "http://" + ports[1].Addr() + "/api/v1/namespaces/default" // the UI forwards this to the Temporal server
 	}}.start(ctx)

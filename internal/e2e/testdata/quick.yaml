@@ -1,5 +1,6 @@
 # Operations end as soon as their real work does. Tests that need one to last hold it with a fault.
 seed: 1
+reuseApiServers: true
 behavior:
   controlPlane: 1s
   nodeGroup: 300ms

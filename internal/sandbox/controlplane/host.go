@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -18,12 +19,19 @@ import (
 
 // Host is what all control planes of a sandbox share.
 type Host struct {
+	// ReuseAPIServers enables Plane.Recycle. Set it before the first plane runs.
+	ReuseAPIServers bool
+
 	dir, tools string
 	// socketDir is a folder with a short path, because a Unix socket's path is limited to about 100 bytes.
 	socketDir string
 	etcd      *embed.Etcd
 	// startLimit limits concurrent API server starts. Too many starve each other until their start-up hooks time out.
 	startLimit *semaphore.Weighted
+
+	idleMu sync.Mutex
+	// idle has the recycled planes, oldest first.
+	idle []idlePlane
 }
 
 // NewHost starts etcd in dir. Programs come from tools/kubernetes-MINOR/bin.
@@ -64,8 +72,13 @@ func NewHost(ctx context.Context, dir, tools string) (*Host, error) {
 	return h, nil
 }
 
-// Close stops etcd. Close the control planes first.
+// Close stops the idle API servers and etcd. Close the control planes first.
 func (h *Host) Close() {
+	h.idleMu.Lock()
+	defer h.idleMu.Unlock()
+	for _, p := range h.idle {
+		p.Close()
+	}
 	h.etcd.Close()
 	if h.socketDir != h.dir {
 		_ = os.RemoveAll(h.socketDir) // an empty temporary folder

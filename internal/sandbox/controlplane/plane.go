@@ -33,13 +33,22 @@ type Plane struct {
 	id, dir string
 	port    *proc.Port
 	servers []*http.Server
-	ready   atomic.Bool
+	// admissionServers belong to the cluster, so Recycle closes them.
+	admissionServers []*http.Server
+	webhook          atomic.Pointer[http.Handler]
+	ready            atomic.Bool
 	// relay is set if the plane runs no programs of its own.
 	relay *relay
 
 	mu               sync.Mutex
 	processes        []*proc.Process
 	stopLoggingExits context.CancelFunc
+	// version is that of the last Run.
+	version string
+	// initialData is what etcd held when the API server first turned ready. It is nil if the plane cannot be recycled.
+	initialData map[string][]byte
+	// isRecycled is set from Recycle until the next Run, while only the API server runs.
+	isRecycled bool
 }
 
 // NewPlane prepares a control plane. Nothing runs until Run. The webhook gets
@@ -84,7 +93,10 @@ func (p *Plane) createCredentials() (err error) {
 }
 
 func (p *Plane) prepare(webhook http.Handler) error {
-	webhookAddr, err := p.serve("tcp", "127.0.0.1:0", webhook)
+	p.webhook.Store(&webhook)
+	webhookAddr, err := p.serve("tcp", "127.0.0.1:0", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		(*p.webhook.Load()).ServeHTTP(w, r)
+	}))
 	if err != nil {
 		return err
 	}
@@ -123,7 +135,11 @@ func (p *Plane) serveOn(listener net.Listener, handler http.Handler) string {
 
 // ServeAdmission serves an admission webhook, under the cluster's CA, until Close. Call it before Run.
 func (p *Plane) ServeAdmission(handler http.Handler) (url string, err error) {
-	return p.serveTLS("127.0.0.1:0", handler)
+	shared := len(p.servers)
+	url, err = p.serveTLS("127.0.0.1:0", handler)
+	p.admissionServers = append(p.admissionServers, p.servers[shared:]...)
+	p.servers = p.servers[:shared]
+	return url, err
 }
 
 func (p *Plane) serveTLS(addr string, handler http.Handler) (url string, err error) {
@@ -155,7 +171,6 @@ func (p *Plane) Run(ctx context.Context, version string) error {
 	defer p.host.startLimit.Release(1)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.stop()
 	if err := p.start(ctx, version); err != nil {
 		p.stop()
 		return err
@@ -166,29 +181,49 @@ func (p *Plane) Run(ctx context.Context, version string) error {
 }
 
 func (p *Plane) start(ctx context.Context, version string) error {
-	launch := func(name string, args []string) error {
-		if err := ctx.Err(); err != nil {
+	if !p.isRecycled || version != p.version {
+		if err := p.startAPIServer(ctx, version); err != nil {
 			return err
 		}
-		process, err := proc.Start(proc.Command{
-			Path: p.host.programPath(version, name), Args: args, Env: environment, Dir: p.dir,
-		})
-		if err == nil {
-			p.processes = append(p.processes, process)
-		}
+	}
+	p.isRecycled = false
+	return errors.Join(p.launch(ctx, "kube-controller-manager", controllerManagerArgs),
+		p.launch(ctx, "kube-scheduler", schedulerArgs))
+}
+
+// startAPIServer stops all that runs, starts an API server and waits until it is ready.
+func (p *Plane) startAPIServer(ctx context.Context, version string) error {
+	p.stop()
+	isFirstStart := p.version == ""
+	p.version = version
+	p.initialData = nil
+	if err := p.launch(ctx, "kube-apiserver", p.apiServerArgs()); err != nil {
 		return err
 	}
-	if err := launch("kube-apiserver", p.apiServerArgs()); err != nil {
+	if err := p.processes[0].WaitForReady(ctx, p.checkReady); err != nil {
 		return err
 	}
-	err := p.processes[0].WaitForReady(ctx, func(ctx context.Context) error {
-		return p.Client.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	if isFirstStart && p.host.ReuseAPIServers {
+		return p.saveInitialData(ctx)
+	}
+	return nil
+}
+
+func (p *Plane) launch(ctx context.Context, name string, args []string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	process, err := proc.Start(proc.Command{
+		Path: p.host.programPath(p.version, name), Args: args, Env: environment, Dir: p.dir,
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		p.processes = append(p.processes, process)
 	}
-	return errors.Join(launch("kube-controller-manager", controllerManagerArgs),
-		launch("kube-scheduler", schedulerArgs))
+	return err
+}
+
+func (p *Plane) checkReady(ctx context.Context) error {
+	return p.Client.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 }
 
 // logUnexpectedExits logs a process that exits by itself, which would otherwise show only as a hang.
@@ -219,9 +254,14 @@ func (p *Plane) Close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.stop()
-	for _, server := range p.servers {
-		_ = server.Close() // nothing is left to flush
-	}
+	closeServers(p.servers)
+	closeServers(p.admissionServers)
 	p.port.Release()
 	p.host.deleteKeys("/" + p.id)
+}
+
+func closeServers(servers []*http.Server) {
+	for _, server := range servers {
+		_ = server.Close() // nothing is left to flush
+	}
 }

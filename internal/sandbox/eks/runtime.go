@@ -94,7 +94,11 @@ func (s *Service) register(
 type planeFactory func(*cluster) (*controlplane.Plane, error)
 
 func (s *Service) newDedicatedPlane(c *cluster) (*controlplane.Plane, error) {
-	return s.config.Host.NewPlane(c.key.name, s.authenticator(c).Webhook())
+	webhook := s.authenticator(c).Webhook()
+	if plane := s.config.Host.TakeIdlePlane(c.shape.Version, webhook); plane != nil {
+		return plane, nil
+	}
+	return s.config.Host.NewPlane(c.key.name, webhook)
 }
 
 func (s *Service) authenticator(c *cluster) access.Authenticator {
@@ -172,10 +176,20 @@ func (s *Service) activate(c *cluster) error {
 
 // stop ends everything that runs for the cluster. The caller has unregistered it, and does not hold the lock.
 func (c *cluster) stop() {
+	c.stopTasks()
+	c.plane.Close()
+}
+
+// recycle is like stop, but may keep the API server for another cluster.
+func (c *cluster) recycle() {
+	c.stopTasks()
+	c.plane.Recycle()
+}
+
+func (c *cluster) stopTasks() {
 	c.cancel()
 	c.tasks.Wait()
 	if c.proxy != nil {
 		c.proxy.Close()
 	}
-	c.plane.Close()
 }

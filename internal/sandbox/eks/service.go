@@ -116,7 +116,7 @@ func (s *Service) findCluster(name string) (*cluster, error) {
 
 // RemoveCluster stops and removes the clusters with the given name, in every account and region.
 func (s *Service) RemoveCluster(name string) {
-	s.remove(func(c *cluster) bool { return c.key.name == name })
+	s.removeWith((*cluster).recycle, func(c *cluster) bool { return c.key.name == name })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.behaviors, name)
@@ -131,7 +131,9 @@ func (s *Service) Close() {
 	s.deleted.Wait()
 }
 
-func (s *Service) remove(selects func(*cluster) bool) {
+func (s *Service) remove(selects func(*cluster) bool) { s.removeWith((*cluster).stop, selects) }
+
+func (s *Service) removeWith(stop func(*cluster), selects func(*cluster) bool) {
 	var stopping sync.WaitGroup
 	defer stopping.Wait()
 	s.mu.Lock()
@@ -139,7 +141,7 @@ func (s *Service) remove(selects func(*cluster) bool) {
 	for key, c := range s.clusters {
 		if selects(c) {
 			delete(s.clusters, key)
-			stopping.Go(c.stop)
+			stopping.Go(func() { stop(c) })
 		}
 	}
 }

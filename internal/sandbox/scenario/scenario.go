@@ -6,6 +6,9 @@ package scenario
 type Scenario struct {
 	// Seed fixes every random choice: which calls a fault hits, list order and jitter.
 	Seed uint64 `json:"seed,omitempty" yaml:"seed"`
+	// ReuseAPIServers gives the API server of a cluster that the control API removes to a later cluster of the same
+	// version, with its data reset. It saves a test suite seconds of CPU for each cluster.
+	ReuseAPIServers bool `json:"reuseApiServers,omitempty" yaml:"reuseApiServers"`
 	// Behavior is the default for every cluster.
 	Behavior Behavior `json:"behavior,omitzero" yaml:"behavior"`
 	// Versions replaces the support calendar.
