@@ -75,7 +75,7 @@ func TestNoWriteReachesARecreatedCluster(t *testing.T) {
 func TestDeleteOfAnotherResourceIsWithheld(t *testing.T) {
 	f := newFixture(t, limits.Limits{})
 	removal := plan.DeleteIntent{Resource: api.Resource{Kind: api.ResourceNodeGroup, Name: "web"}}
-	require.ErrorContains(t, f.run(f.act.DeleteResource, removal, (*api.Mapping)(nil)),
+	require.ErrorContains(t, f.run(f.act.DeleteResource, removal, (*api.AwsAuthMapping)(nil)),
 		"withheld the delete of node group web")
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 // ReadMapping returns a role's mapping in aws-auth, or nil.
-func (a *Activities) ReadMapping(ctx context.Context, call Call, role string) (*api.Mapping, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Mapping, error) {
+func (a *Activities) ReadMapping(ctx context.Context, call Call, role string) (*api.AwsAuthMapping, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.AwsAuthMapping, error) {
 		client, err := attempt.Kube(ctx)
 		if err != nil {
 			return nil, err
@@ -22,7 +22,7 @@ func (a *Activities) ReadMapping(ctx context.Context, call Call, role string) (*
 }
 
 // MergeMappings adds mappings to aws-auth, and waits until it has read them back.
-func (a *Activities) MergeMappings(ctx context.Context, call Call, mappings []api.Mapping) (Done, error) {
+func (a *Activities) MergeMappings(ctx context.Context, call Call, mappings []api.AwsAuthMapping) (Done, error) {
 	return runOnKube(ctx, a, call, func(ctx context.Context, _ *step.Attempt, client *kube.Client) error {
 		return awsauth.Merge(ctx, client, mappings)
 	})

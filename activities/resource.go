@@ -62,7 +62,7 @@ const statusLag = 10 * time.Second
 // it deletes the group. If other nodes need that mapping, pass it as keep: a placeholder covers it until the group is
 // gone, and it is then restored.
 func (a *Activities) DeleteResource(
-	ctx context.Context, call Call, removal plan.DeleteIntent, keep *api.Mapping,
+	ctx context.Context, call Call, removal plan.DeleteIntent, keep *api.AwsAuthMapping,
 ) (Done, error) {
 	var sentAt time.Time
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
@@ -92,7 +92,8 @@ func (a *Activities) DeleteResource(
 
 // editMapping applies an edit to aws-auth, unless mapping is nil.
 func editMapping(
-	ctx context.Context, attempt *step.Attempt, mapping *api.Mapping, edit func(*kube.AWSAuth, api.Mapping) error,
+	ctx context.Context, attempt *step.Attempt, mapping *api.AwsAuthMapping, edit func(*kube.AWSAuth,
+		api.AwsAuthMapping) error,
 ) error {
 	if mapping == nil {
 		return nil

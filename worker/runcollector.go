@@ -34,11 +34,12 @@ const (
 // These are the only label values, so that a memo cannot add a series.
 var (
 	phases = []string{
-		phaseStarting, string(api.Planning), string(api.AwaitingApproval), string(api.Queued),
-		string(api.Running), string(api.Blocked), string(api.Paused), phaseUnknown,
+		phaseStarting, string(api.PhasePlanning), string(api.PhaseAwaitingApproval), string(api.PhaseQueued),
+		string(api.PhaseRunning), string(api.PhaseBlocked), string(api.PhasePaused), phaseUnknown,
 	}
 	failedOutcomes = []string{
-		string(api.Failed), string(api.Refused), string(api.BadInput), string(api.Locked), outcomeTerminated,
+		string(api.OutcomeFailed), string(api.OutcomeRefused), string(api.OutcomeBadInput), string(api.OutcomeLocked),
+		outcomeTerminated,
 		outcomeTimedOut,
 	}
 )
@@ -130,7 +131,7 @@ func memoField[T any](
 func (c *runCollector) phaseOf(run *workflow.WorkflowExecutionInfo) string {
 	switch state := memoField(c.dataConverter, run, protocol.MemoState, phaseUnknown); {
 	case protocol.HasOtherFormat(c.dataConverter, run.GetMemo()):
-		return string(api.Blocked) // It needs an eksflow restart.
+		return string(api.PhaseBlocked) // It needs an eksflow restart.
 	case state == "":
 		return phaseStarting
 	case slices.Contains(phases, state):
@@ -148,7 +149,7 @@ func (c *runCollector) outcomeOf(run *workflow.WorkflowExecutionInfo) (outcome s
 	case run.GetStatus() == enums.WORKFLOW_EXECUTION_STATUS_TIMED_OUT:
 		return outcomeTimedOut, true
 	case state == "", slices.Contains(phases, state):
-		return string(api.Failed), true // It failed before it recorded an outcome.
+		return string(api.OutcomeFailed), true // It failed before it recorded an outcome.
 	default:
 		return state, slices.Contains(failedOutcomes, state)
 	}

@@ -28,7 +28,7 @@ func (a *applyRun) installAddon(ctx workflow.Context, s run.Step, want api.Addon
 // fillInValues replaces the digest that a plan carries with the file's configuration values.
 func fillInValues(settings *api.AddonSettings, name string, file []api.Addon) {
 	for _, addon := range file {
-		if addon.Name == name && spec.Given(settings.ConfigurationValues) {
+		if addon.Name == name && spec.IsGiven(settings.ConfigurationValues) {
 			settings.ConfigurationValues = addon.ConfigurationValues
 		}
 	}

@@ -27,7 +27,7 @@ func TestApplyCreatesAClusterAndGrantsAccessBeforeItLogsIn(t *testing.T) {
 		"addons": [{"name": "coredns"}, {"name": "vpc-cni"}],
 		"nodeGroups": [{"name": "web", "nodeRole": "`+workerRole+`-node"}]}`)
 
-	result := execute(t, c.newEnv(t, monday), api.ApplyClusterType, in, api.Done)
+	result := execute(t, c.newEnv(t, monday), api.ApplyClusterType, in, api.OutcomeDone)
 
 	require.Equal(t, []string{
 		"PlanApply", "CreateCluster", "PutAccessEntry", "CheckKubernetesAccess", "CreateAddon", "CreateNodeGroup",
@@ -40,7 +40,7 @@ func TestApplyCreatesAClusterAndGrantsAccessBeforeItLogsIn(t *testing.T) {
 func TestApplyThatRaisesTheVersionUpgradesAndThenHasNothingToDo(t *testing.T) {
 	c := newClusters()
 	in := applyInput(t, `{"version": "1.34"}`)
-	result := execute(t, c.newEnv(t, monday), api.ApplyClusterType, in, api.Done)
+	result := execute(t, c.newEnv(t, monday), api.ApplyClusterType, in, api.OutcomeDone)
 	require.Equal(t, []string{
 		"Take the health baseline",
 		"Upgrade the control plane from 1.33 to 1.34", "Check health after the control plane's update to 1.34",
@@ -49,7 +49,7 @@ func TestApplyThatRaisesTheVersionUpgradesAndThenHasNothingToDo(t *testing.T) {
 		"Plan again, to verify that no changes remain",
 	}, titlesAfter(result, lockedPlan))
 
-	execute(t, c.newEnv(t, monday), api.ApplyClusterType, in, api.Unchanged)
+	execute(t, c.newEnv(t, monday), api.ApplyClusterType, in, api.OutcomeUnchanged)
 	require.Empty(t, c.writes())
 }
 
@@ -71,7 +71,7 @@ func TestApplyGrantsAccessFirstAndRevokesItLast(t *testing.T) {
 	}
 	c := withPlans(reversed(order), reversed(order), order[len(order)-1:])
 
-	result := runApply(t, c.newEnv(t, monday), api.Done)
+	result := runApply(t, c.newEnv(t, monday), api.OutcomeDone)
 
 	requireActionOrder(t, order, result)
 	closingPlan := result.Steps[len(result.Steps)-2]
@@ -88,7 +88,7 @@ func TestApplyRemovesNothingUntilEverythingIsReady(t *testing.T) {
 				action(plan.DeployRelease, "new"),
 			})
 			c.failOnce(activity, failure("it is not ready"))
-			runApply(t, c.newEnv(t, monday), api.Failed)
+			runApply(t, c.newEnv(t, monday), api.OutcomeFailed)
 			require.Empty(t, c.started(func(a startedActivity) bool { return a.Step == "old" }))
 		})
 	}
@@ -98,7 +98,7 @@ func TestRetiredGroupIsDeletedOnlyAfterItsPodsAreHealthyOnItsSuccessor(t *testin
 	intent := plan.Retirement{Name: "old", Successor: "new"}
 	retire := []api.Action{plan.RetireNodeGroup.New(api.Resource{Name: "old"}, intent, api.Change{Disruptive: true})}
 	c := withPlans(retire, retire, nil)
-	runApply(t, c.newEnv(t, monday), api.Done)
+	runApply(t, c.newEnv(t, monday), api.OutcomeDone)
 	require.Equal(t, []string{
 		"CheckCascade", "AwaitNodes", "CopyAttachments", "CordonNodeGroup", "SizeSuccessor", "DrainNode", "AwaitHealth",
 		"CordonNodeGroup", "FinishDrain", "DeleteResource",
@@ -107,7 +107,7 @@ func TestRetiredGroupIsDeletedOnlyAfterItsPodsAreHealthyOnItsSuccessor(t *testin
 
 func TestActionThatNoStageTakesStopsTheRunBeforeAnyChange(t *testing.T) {
 	c := withPlans([]api.Action{action(plan.TagResource, "tag"), action(teardown.DeleteCluster, "shop")})
-	result := runApply(t, c.newEnv(t, monday), api.Failed)
+	result := runApply(t, c.newEnv(t, monday), api.OutcomeFailed)
 	require.Contains(t, result.Message, "cluster.delete/shop")
 	require.Contains(t, result.Message, "Nothing was changed")
 	require.Empty(t, c.writes())
@@ -115,11 +115,11 @@ func TestActionThatNoStageTakesStopsTheRunBeforeAnyChange(t *testing.T) {
 
 func TestApplyMatchesItsFileOnlyIfAFreshPlanIsEmpty(t *testing.T) {
 	tag := []api.Action{action(plan.TagResource, "Tag the cluster")}
-	left := runApply(t, withPlans(tag).newEnv(t, monday), api.NeedsAttention)
+	left := runApply(t, withPlans(tag).newEnv(t, monday), api.OutcomeNeedsAttention)
 	require.NotContains(t, left.Message, "matches its file")
 	require.Equal(t, []string{"the cluster still differs from its file: Tag the cluster"}, left.Attention)
 
-	lagging := runApply(t, withPlans(tag, tag, tag, nil).newEnv(t, monday), api.Done)
+	lagging := runApply(t, withPlans(tag, tag, tag, nil).newEnv(t, monday), api.OutcomeDone)
 	require.Equal(t, "Cluster shop matches its file.", lagging.Message, "a read that lags is no difference")
 }
 
@@ -132,9 +132,9 @@ func TestApplyGoesOnWithoutALoginOnlyIfItWasRefusedAndTheFileGrantsAccess(t *tes
 		login problem.Kind
 		want  api.Outcome
 	}{
-		"refused, and granted":     {admin, problem.BadInput, api.Unchanged},
-		"refused, and not granted": {`{}`, problem.BadInput, api.BadInput},
-		"unreachable":              {admin, problem.TimedOut, api.BadInput},
+		"refused, and granted":     {admin, problem.BadInput, api.OutcomeUnchanged},
+		"refused, and not granted": {`{}`, problem.BadInput, api.OutcomeBadInput},
+		"unreachable":              {admin, problem.TimedOut, api.OutcomeBadInput},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := withPlans(nil)

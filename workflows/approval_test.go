@@ -19,26 +19,26 @@ func unapprovedUpgrade() api.UpgradeInput { return api.UpgradeInput{Cluster: sho
 func dryRunHash(t *testing.T, c *clusters) string {
 	in := unapprovedUpgrade()
 	in.DryRun = true
-	return runUpgrade(t, c.newEnv(t, monday), in, api.Planned).PlanHash
+	return runUpgrade(t, c.newEnv(t, monday), in, api.OutcomePlanned).PlanHash
 }
 
 func TestOnlyAWellFormedUpdateForThePlanApprovesIt(t *testing.T) {
 	c := newClusters()
 	hash := dryRunHash(t, c)
 	env := c.newEnv(t, monday)
-	wrong := updateAfter(env, 1*time.Hour, api.ApproveName, `"`+otherHash+`"`)
-	misspelt := updateAfter(env, 2*time.Hour, api.ApproveName, `{"hash": "`+hash+`"}`)
-	notAnObject := updateAfter(env, 3*time.Hour, api.ApproveName, `false`)
+	wrong := updateAfter(env, 1*time.Hour, api.ApproveUpdate, `"`+otherHash+`"`)
+	misspelt := updateAfter(env, 2*time.Hour, api.ApproveUpdate, `{"hash": "`+hash+`"}`)
+	notAnObject := updateAfter(env, 3*time.Hour, api.ApproveUpdate, `false`)
 	waiting := statusAfter(t, env, 4*time.Hour)
-	right := updateAfter(env, 5*time.Hour, api.ApproveName, `{"planHash": "`+hash+`", "by": "ann"}`)
-	repeated := updateAfter(env, 6*time.Hour, api.ApproveName, `{"by": "bob"}`)
+	right := updateAfter(env, 5*time.Hour, api.ApproveUpdate, `{"planHash": "`+hash+`", "by": "ann"}`)
+	repeated := updateAfter(env, 6*time.Hour, api.ApproveUpdate, `{"by": "bob"}`)
 
-	result := runUpgrade(t, env, unapprovedUpgrade(), api.Done)
+	result := runUpgrade(t, env, unapprovedUpgrade(), api.OutcomeDone)
 
 	require.ErrorContains(t, wrong.err, "the run's plan is "+hash)
 	require.ErrorContains(t, misspelt.err, "hash: unknown field")
 	require.ErrorContains(t, notAnObject.err, "must be an object")
-	require.Equal(t, api.AwaitingApproval, waiting.Phase)
+	require.Equal(t, api.PhaseAwaitingApproval, waiting.Phase)
 	require.NoError(t, right.err)
 	require.Equal(t, right, repeated, "only the first approval is recorded")
 	require.Equal(t, "ann", result.Approved.By)
@@ -49,12 +49,12 @@ func TestOnlyAWellFormedUpdateForThePlanApprovesIt(t *testing.T) {
 func TestRefusedSignalShowsInTheStatus(t *testing.T) {
 	c := newClusters()
 	env := c.newEnv(t, monday)
-	signalAfter(env, 1*time.Hour, api.ApproveName, json.RawMessage(`{"planHash": 7}`))
-	signalAfter(env, 2*time.Hour, api.ApproveName, otherHash)
+	signalAfter(env, 1*time.Hour, api.ApproveUpdate, json.RawMessage(`{"planHash": 7}`))
+	signalAfter(env, 2*time.Hour, api.ApproveUpdate, otherHash)
 	waiting := statusAfter(t, env, 3*time.Hour)
-	signalAfter(env, 4*time.Hour, api.ApproveName, nil)
+	signalAfter(env, 4*time.Hour, api.ApproveUpdate, nil)
 
-	result := runUpgrade(t, env, unapprovedUpgrade(), api.Done)
+	result := runUpgrade(t, env, unapprovedUpgrade(), api.OutcomeDone)
 
 	require.Contains(t, stepsNamed(waiting.Result, "Get approval")[0].LastError, "ignored the signal approve")
 	require.Equal(t, "signal", result.Approved.Via)
@@ -65,7 +65,7 @@ func TestUnapprovedRunIsRefusedAtItsTimeoutAndNeverLocks(t *testing.T) {
 	c := newClusters()
 	in := unapprovedUpgrade()
 	in.ApprovalTimeout = api.Duration(90 * time.Minute)
-	result := runUpgrade(t, c.newEnv(t, monday), in, api.Refused)
+	result := runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeRefused)
 	require.Contains(t, result.Message, "nobody approved the plan within 1h30m")
 	require.Empty(t, stepsNamed(result, "Lock the cluster"))
 }
@@ -74,18 +74,19 @@ func TestPlanHashApprovesThatPlanAndNoOther(t *testing.T) {
 	c := newClusters()
 	in := upgradeOfShop()
 	in.PlanHash = otherHash
-	runUpgrade(t, c.newEnv(t, monday), in, api.Refused)
+	runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeRefused)
 
 	in.PlanHash = dryRunHash(t, c)
-	require.Equal(t, "planHash", runUpgrade(t, c.newEnv(t, monday), in, api.Done).Approved.Via)
+	require.Equal(t, "planHash", runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeDone).Approved.Via)
 }
 
 func TestPlanThatChangesDuringItsReviewIsRefused(t *testing.T) {
 	c := newClusters()
 	env := c.newEnv(t, monday)
 	env.RegisterDelayedCallback(func() { c.states["shop"].Addons = plantest.Live().Addons }, time.Hour)
-	signalAfter(env, 2*time.Hour, api.ApproveName, nil)
-	require.Contains(t, runUpgrade(t, env, unapprovedUpgrade(), api.Refused).Message, "the cluster has changed since")
+	signalAfter(env, 2*time.Hour, api.ApproveUpdate, nil)
+	require.Contains(t, runUpgrade(t, env, unapprovedUpgrade(), api.OutcomeRefused).Message,
+		"the cluster has changed since")
 	require.Empty(t, c.writes())
 }
 
@@ -93,16 +94,16 @@ func TestActionThatAppearsBetweenHopsNeedsANewApproval(t *testing.T) {
 	c := newClusters()
 	c.add("shop", 32, 32)
 	env := c.newEnv(t, monday)
-	signalAfter(env, time.Hour, api.ApproveName, nil)
+	signalAfter(env, time.Hour, api.ApproveUpdate, nil)
 	c.once("Verify", func() error {
 		c.states["shop"].Addons = plantest.Live().Addons
 		return nil
 	})
 	waiting := statusAfter(t, env, 9*time.Hour)
-	signalAfter(env, 10*time.Hour, api.ApproveName, nil)
+	signalAfter(env, 10*time.Hour, api.ApproveUpdate, nil)
 
-	runUpgrade(t, env, unapprovedUpgrade(), api.Done)
+	runUpgrade(t, env, unapprovedUpgrade(), api.OutcomeDone)
 
-	require.Equal(t, api.AwaitingApproval, waiting.Phase)
+	require.Equal(t, api.PhaseAwaitingApproval, waiting.Phase)
 	require.Equal(t, "2027-01-04 10:00 shop control plane", c.log[2])
 }

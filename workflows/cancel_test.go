@@ -11,14 +11,14 @@ import (
 )
 
 func TestDrainedNodeIsUncordonedAndNotTerminatedByACancelOrATimeout(t *testing.T) {
-	for _, outcome := range []api.Outcome{api.Cancelled, api.Failed} {
+	for _, outcome := range []api.Outcome{api.OutcomeCancelled, api.OutcomeFailed} {
 		t.Run(string(outcome), func(t *testing.T) {
 			c, in := selfManagedShop()
 			c.failOnce("AwaitHealth", failure("its pods are not Ready"))
 			env := c.newEnv(t, monday)
 			env.RegisterDelayedCallback(func() {
 				assert.Equal(t, map[string]bool{"own-1": true}, c.cordoned, "a blocked roll leaves it cordoned")
-				if outcome == api.Cancelled {
+				if outcome == api.OutcomeCancelled {
 					env.CancelWorkflow()
 				}
 			}, time.Hour)
@@ -36,7 +36,7 @@ func TestCancelThatCannotUncordonSaysSo(t *testing.T) {
 	c, in := selfManagedShop()
 	c.cancelDuring("DrainNode")
 	c.failAlways("RestoreNodes", failure("the API is gone"))
-	require.Contains(t, runUpgrade(t, c.newEnv(t, monday), in, api.Cancelled).Message, "may still be cordoned")
+	require.Contains(t, runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeCancelled).Message, "may still be cordoned")
 }
 
 func TestCancelNamesTheUpdateThatEKSMayStillBeRunning(t *testing.T) {
@@ -44,7 +44,7 @@ func TestCancelNamesTheUpdateThatEKSMayStillBeRunning(t *testing.T) {
 	c.failAlways("ListRunningOperations", failure("throttled"))
 	env := c.newEnv(t, monday)
 	env.RegisterDelayedCallback(env.CancelWorkflow, time.Hour)
-	result := runUpgrade(t, env, upgradeOfShop(), api.Cancelled)
+	result := runUpgrade(t, env, upgradeOfShop(), api.OutcomeCancelled)
 	require.Contains(t, result.Message, "it keeps running: EKS update update-1 (the control plane to 1.34)")
 	require.Empty(t, c.only("StartNodeGroupRoll", "RestoreNodes"))
 }

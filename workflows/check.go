@@ -32,7 +32,7 @@ func CheckCluster(ctx workflow.Context, input validate.Input[api.CheckInput]) (*
 			if err := r.Connect(ctx); err != nil {
 				return err
 			}
-			r.SetPhase(ctx, api.Running)
+			r.SetPhase(ctx, api.PhaseRunning)
 			r.Gate.Configure(api.UpgradeStrategy{Steady: in.Steady, HealthChecks: in.HealthChecks, Waive: in.Waive})
 			r.Gate.Rollout = in.Version
 			if in.Watch > 0 {

@@ -18,5 +18,5 @@ func deleteResource(ctx workflow.Context, s run.Step, removal plan.DeleteIntent)
 		api.ResourceAddon:          timeouts.Addon,
 		api.ResourceCapability:     timeouts.Addon,
 	}[removal.Kind]
-	return s.Write(ctx, run.AWSWrite, timeout, acts.DeleteResource, nil, removal, (*api.Mapping)(nil))
+	return s.Write(ctx, run.AWSWrite, timeout, acts.DeleteResource, nil, removal, (*api.AwsAuthMapping)(nil))
 }

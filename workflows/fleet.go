@@ -72,7 +72,7 @@ func (f *fleetRun) runStages(ctx workflow.Context, r *run.Run) error {
 	if err := f.handleSkips(ctx); err != nil {
 		return err
 	}
-	if err := run.When(f.Status.Phase == api.Planning, f.planAndApprove)(ctx); err != nil || f.Options.DryRun {
+	if err := run.When(f.Status.Phase == api.PhasePlanning, f.planAndApprove)(ctx); err != nil || f.Options.DryRun {
 		return err
 	}
 	for _, s := range f.stages() {

@@ -98,7 +98,9 @@ func (f *fleetRun) awaitTurn(ctx workflow.Context, windows []api.Window, room fu
 }
 
 // paused reports whether a pause is in effect. Planning changes nothing, so it is not paused.
-func (f *fleetRun) paused() bool { return f.Status.PauseRequested && f.Status.Phase != api.Planning }
+func (f *fleetRun) paused() bool {
+	return f.Status.PauseRequested && f.Status.Phase != api.PhasePlanning
+}
 
 func (f *fleetRun) interrupted() bool { return f.paused() || f.halted }
 

@@ -55,12 +55,13 @@ func (f *fleetRun) runChild(ctx workflow.Context, m member, c childWorkflow) api
 		result = carried
 	} else if temporal.IsTimeoutError(err) {
 		result = api.Result{
-			Outcome: api.Failed,
+			Outcome: api.OutcomeFailed,
 			Message: fmt.Sprintf("its run did not end within %s; see that its task queue has a worker", c.timeout),
 		}
 	} else if err != nil {
 		result = api.Result{
-			Outcome: api.Failed, Message: "its run was ended by Temporal: " + cmp.Or(errors.Unwrap(err), err).Error(),
+			Outcome: api.OutcomeFailed,
+			Message: "its run was ended by Temporal: " + cmp.Or(errors.Unwrap(err), err).Error(),
 		}
 	}
 	m.row.Account = cmp.Or(result.Cluster.Account, m.row.Account)
@@ -74,11 +75,11 @@ func (f *fleetRun) forwardSignals(ctx workflow.Context, row *api.FleetCluster, f
 		case f.halted || f.skipping[row]:
 			return run.StopSignal
 		case f.Status.PauseRequested:
-			return api.PauseName
+			return api.PauseUpdate
 		}
-		return api.ResumeName
+		return api.ResumeUpdate
 	}
-	sent := api.ResumeName
+	sent := api.ResumeUpdate
 	changed := func() bool { return future.IsReady() || wanted() != sent }
 	for workflow.Await(ctx, changed) == nil && !future.IsReady() {
 		sent = wanted()
@@ -136,7 +137,7 @@ func (f *fleetRun) watchOne(ctx workflow.Context, m member, until time.Time) {
 	result := f.runChild(ctx, m, childWorkflow{
 		workflow: api.CheckClusterType, suffix: "soak", input: in, forwardsSignals: true,
 	})
-	if result.Outcome != api.Done && result.Outcome != api.Stopped && ctx.Err() == nil {
+	if result.Outcome != api.OutcomeDone && result.Outcome != api.OutcomeStopped && ctx.Err() == nil {
 		f.recordResult(ctx, m.row, result, m.row.State)
 	}
 }
@@ -162,13 +163,13 @@ func (f *fleetRun) recordResult(
 	switch outcome := result.Outcome; {
 	case f.skipping[row] || row.State == api.ClusterSkipped:
 		row.State = api.ClusterSkipped
-	case outcome == api.Done, outcome == api.Unchanged:
+	case outcome == api.OutcomeDone, outcome == api.OutcomeUnchanged:
 		row.State = succeeded
-	case outcome == api.NeedsAttention:
+	case outcome == api.OutcomeNeedsAttention:
 		row.State = succeeded
 		row.Attention = true
 		row.Detail = detailOf(strings.Join(result.Attention, "; "))
-	case outcome == api.Stopped, ctx.Err() != nil:
+	case outcome == api.OutcomeStopped, ctx.Err() != nil:
 		row.State = api.ClusterStopped
 		row.Detail = detailOf(result.Message)
 	default:

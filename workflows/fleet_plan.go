@@ -46,7 +46,7 @@ func (f *fleetRun) planAndApprove(ctx workflow.Context) error {
 	if err := f.AwaitApproval(ctx, f.Status.Plan); err != nil {
 		return err
 	}
-	f.SetPhase(ctx, api.Running)
+	f.SetPhase(ctx, api.PhaseRunning)
 	return nil
 }
 
@@ -82,11 +82,11 @@ func (f *fleetRun) planOne(ctx workflow.Context, m member) {
 	})
 	row := m.row
 	p := result.Plan
-	if result.Outcome != api.Planned && result.Outcome != api.PlanBlocked {
+	if result.Outcome != api.OutcomePlanned && result.Outcome != api.OutcomePlanBlocked {
 		row.State = api.ClusterBlocked
 		row.Detail = detailOf(result.Message)
 		f.addFinding(m, api.Finding{
-			Check: "plan", Severity: api.CouldNotCheck, Object: "cluster", Message: row.Detail,
+			Check: "plan", Severity: api.SeverityCouldNotCheck, Object: "cluster", Message: row.Detail,
 			Fix: "fix that, or give the cluster skip: true",
 		})
 		return
@@ -123,14 +123,14 @@ func (f *fleetRun) planOne(ctx workflow.Context, m member) {
 func (f *fleetRun) addFinding(m member, finding api.Finding) {
 	alike := 0
 	for _, known := range f.state.Findings {
-		if known.Stops() == finding.Stops() {
+		if known.IsBlocking() == finding.IsBlocking() {
 			alike++
 		}
 	}
 	if alike == maxFleetFindings {
 		return
 	}
-	if finding.Stops() && finding.Waiver != "" {
+	if finding.IsBlocking() && finding.Waiver != "" {
 		finding.Fix += fmt.Sprintf("; to waive it, add %q to the cluster's waive list", finding.Waiver)
 	}
 	finding.Object, finding.Waiver = m.row.Label()+": "+finding.Object, ""

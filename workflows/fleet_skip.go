@@ -14,7 +14,7 @@ import (
 
 func (f *fleetRun) handleSkips(ctx workflow.Context) error {
 	return run.Handler[api.Skip, api.Ack]{
-		Name: api.SkipName,
+		Name: api.SkipUpdate,
 		Description: `Leave one cluster out. One that is being upgraded stops at its next safe point. ` +
 			`Input: {"cluster": "NAME", "by": "..."}`,
 		Check: func(skip api.Skip) error {
@@ -36,7 +36,7 @@ func (f *fleetRun) skip(ctx workflow.Context, via string, skip api.Skip) (api.Ac
 	} else {
 		row.State = api.ClusterSkipped
 	}
-	f.RecordIntervention(ctx, api.Intervention{Action: api.SkipName, Via: via, By: skip.By, Cluster: row.Label()})
+	f.RecordIntervention(ctx, api.Intervention{Action: api.SkipUpdate, Via: via, By: skip.By, Cluster: row.Label()})
 	return api.Ack{}, nil
 }
 
@@ -56,7 +56,7 @@ func (f *fleetRun) findSkipped(skip api.Skip) (*api.FleetCluster, error) {
 		}
 	}
 	switch {
-	case f.Status.Phase == api.Planning:
+	case f.Status.Phase == api.PhasePlanning:
 		return nil, errors.New("the fleet is still being planned; try again once it has its plan, " +
 			"or give the cluster skip: true in the file")
 	case len(found) == 0:

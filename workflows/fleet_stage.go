@@ -41,7 +41,7 @@ func (s fleetStage) getApproval(ctx workflow.Context) error {
 		return err
 	}
 	s.status.Approved = true
-	s.SetPhase(ctx, api.Running)
+	s.SetPhase(ctx, api.PhaseRunning)
 	return nil
 }
 

@@ -67,7 +67,7 @@ func TestWindowsAndSoaksHoldAcrossDaylightSaving(t *testing.T) {
 			prod.Windows = []api.Window{
 				{Days: []api.Day{"Sun"}, Start: "01:00", End: "03:30", TimeZone: "Europe/Berlin"},
 			}
-			runFleet(t, c.newEnv(t, test.start), fleetOf(canary, prod), api.Done)
+			runFleet(t, c.newEnv(t, test.start), fleetOf(canary, prod), api.OutcomeDone)
 			require.Equal(t, test.log, c.log)
 		})
 	}
@@ -79,18 +79,18 @@ func TestRerunRepeatsEachCheckAndAnyUnprovenSoak(t *testing.T) {
 	stages[0].Soak = api.Duration(time.Hour)
 	stages[1].Soak = api.Duration(time.Hour)
 	c.sick["b"] = true
-	failed := runFleet(t, c.newEnv(t, monday), fleetOf(stages...), api.Failed)
+	failed := runFleet(t, c.newEnv(t, monday), fleetOf(stages...), api.OutcomeFailed)
 	require.Equal(t, []string{"a healthy", "b failed", "c planned"}, states(failed))
 	require.Contains(t, failed.Message, "a workload is down")
 
 	c.sick["b"] = false
-	runFleet(t, c.newEnv(t, "2027-01-05 00:00"), fleetOf(stages...), api.Done)
+	runFleet(t, c.newEnv(t, "2027-01-05 00:00"), fleetOf(stages...), api.OutcomeDone)
 	require.Equal(t, []string{
 		"2027-01-05 00:00 a checked", "2027-01-05 01:00 b checked", "2027-01-05 01:00 c control plane",
 		"2027-01-05 03:00 c nodes", "2027-01-05 05:00 c checked",
 	}, c.log)
 
-	runFleet(t, c.newEnv(t, "2027-01-06 00:00"), fleetOf(stages...), api.Unchanged)
+	runFleet(t, c.newEnv(t, "2027-01-06 00:00"), fleetOf(stages...), api.OutcomeUnchanged)
 	require.Equal(t,
 		[]string{"2027-01-06 00:00 a checked", "2027-01-06 00:00 b checked", "2027-01-06 00:00 c checked"}, c.log)
 }
@@ -104,7 +104,7 @@ func TestFailedStageStopsItsClustersAtASafePoint(t *testing.T) {
 	c.add("quick", 34, 33)
 	c.add("slow", 32, 32)
 
-	result := runFleet(t, c.newEnv(t, monday), fleetOf(prod, stage("last", "later")), api.Failed)
+	result := runFleet(t, c.newEnv(t, monday), fleetOf(prod, stage("last", "later")), api.OutcomeFailed)
 
 	require.Equal(t, []string{"quick upgraded", "slow stopped", "broken failed", "next planned", "later planned"},
 		states(result))
@@ -116,7 +116,7 @@ func TestToleratedFailureIsNotPlainSuccess(t *testing.T) {
 	prod := stage("prod", "broken", "fine")
 	prod.ToleratedFailures = 1
 	c.broken["broken"] = true
-	result := runFleet(t, c.newEnv(t, monday), fleetOf(prod, stage("last", "later")), api.NeedsAttention)
+	result := runFleet(t, c.newEnv(t, monday), fleetOf(prod, stage("last", "later")), api.OutcomeNeedsAttention)
 	require.Equal(t, []string{"broken failed", "fine healthy", "later healthy"}, states(result))
 	require.Contains(t, result.Attention[0], "us-west-2/broken")
 }
@@ -126,14 +126,14 @@ func TestFleetIsPausedSkippedAndApprovedByStage(t *testing.T) {
 	prod := stage("prod", "running", "pending", "last")
 	prod.Approval = true
 	env := c.newEnv(t, monday)
-	signalAfter(env, time.Hour, api.PauseName, nil)
-	signalAfter(env, 2*time.Hour, api.ApproveName, nil) // Too early to count for the second stage.
-	signalAfter(env, 10*time.Hour, api.ResumeName, nil)
-	signalAfter(env, 20*time.Hour, api.ApproveName, nil)
-	signalAfter(env, 21*time.Hour, api.SkipName, "running")
-	signalAfter(env, 21*time.Hour, api.SkipName, "us-west-2/pending")
+	signalAfter(env, time.Hour, api.PauseUpdate, nil)
+	signalAfter(env, 2*time.Hour, api.ApproveUpdate, nil) // Too early to count for the second stage.
+	signalAfter(env, 10*time.Hour, api.ResumeUpdate, nil)
+	signalAfter(env, 20*time.Hour, api.ApproveUpdate, nil)
+	signalAfter(env, 21*time.Hour, api.SkipUpdate, "running")
+	signalAfter(env, 21*time.Hour, api.SkipUpdate, "us-west-2/pending")
 
-	result := runFleet(t, env, fleetOf(stage("canary", "dev"), prod), api.NeedsAttention)
+	result := runFleet(t, env, fleetOf(stage("canary", "dev"), prod), api.OutcomeNeedsAttention)
 
 	require.Equal(t, []string{
 		"2027-01-04 00:00 dev control plane", "2027-01-04 10:00 dev nodes", "2027-01-04 12:00 dev checked",
@@ -169,10 +169,10 @@ func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
 	env.RegisterDelayedCallback(func() {
 		builds := c.states["behind"].AddonBuilds["coredns"]
 		builds[0].DefaultFor, builds[1].DefaultFor = nil, builds[1].RunsOn
-		env.SignalWorkflow(api.ApproveName, nil)
+		env.SignalWorkflow(api.ApproveUpdate, nil)
 	}, time.Hour)
 
-	runFleet(t, env, in, api.Done)
+	runFleet(t, env, in, api.OutcomeDone)
 	require.Subset(t, c.log, []string{
 		"2027-01-04 01:00 ahead coredns v2.0.0", "2027-01-04 01:00 behind coredns v2.0.0",
 	})
@@ -181,7 +181,8 @@ func TestAddonVersionsAreFixedForTheWholeFleet(t *testing.T) {
 func TestOneBlockedClusterRefusesTheWholeFleet(t *testing.T) {
 	c := newClusters()
 	c.failOnce("CheckKubernetesAccess", failure("no login"))
-	result := runFleet(t, c.newEnv(t, monday), fleetOf(stage("canary", "dev"), stage("prod", "shop")), api.Refused)
+	result := runFleet(t, c.newEnv(t, monday), fleetOf(stage("canary", "dev"), stage("prod", "shop")),
+		api.OutcomeRefused)
 	require.Contains(t, result.Message, "no login")
 	require.Empty(t, c.writes())
 }
@@ -191,7 +192,7 @@ func TestFleetsClusterFailsWhereALoneUpgradeWouldBlock(t *testing.T) {
 	c.failOnce("StartNodeGroupRoll", failure("PodEvictionFailure"))
 	env := c.newEnv(t, monday)
 	began := env.Now()
-	result := runFleet(t, env, fleetOf(stage("canary", "dev"), stage("prod", "shop")), api.Failed)
+	result := runFleet(t, env, fleetOf(stage("canary", "dev"), stage("prod", "shop")), api.OutcomeFailed)
 	require.Equal(t, []string{"dev failed", "shop planned"}, states(result))
 	require.Less(t, env.Now().Sub(began), 3*time.Hour)
 }

@@ -22,8 +22,8 @@ func TestFailingUserCheckBlocksBeforeTheFirstChange(t *testing.T) {
 	in := upgradeOfShop()
 	in.HealthChecks = []api.HealthCheck{{Name: "home", URL: "http://shop.invalid/"}}
 	env := c.newEnv(t, monday)
-	signalAfter(env, time.Hour, api.ResumeName, nil)
-	runUpgrade(t, env, in, api.Done)
+	signalAfter(env, time.Hour, api.ResumeUpdate, nil)
+	runUpgrade(t, env, in, api.OutcomeDone)
 	require.Equal(t, "2027-01-04 01:00 shop control plane", c.log[0])
 	require.Len(t, c.only("RunHealthCheck"), 4, "twice before the first change, and once at each gate")
 }
@@ -32,8 +32,8 @@ func TestRegressionDuringAnEKSUpdateStopsTheNextAction(t *testing.T) {
 	c := newClusters()
 	c.regressions = []time.Duration{time.Hour}
 	env := c.newEnv(t, monday)
-	signalAfter(env, 10*time.Hour, api.ResumeName, nil)
-	runUpgrade(t, env, upgradeOfShop(), api.Done)
+	signalAfter(env, 10*time.Hour, api.ResumeUpdate, nil)
+	runUpgrade(t, env, upgradeOfShop(), api.OutcomeDone)
 	require.Equal(t, []string{"2027-01-04 00:00 shop control plane", "2027-01-04 10:00 shop nodes"}, c.log)
 }
 
@@ -42,8 +42,8 @@ func TestRegressionEndsTheLastHopsSoakWhichThenStartsAgain(t *testing.T) {
 	c.regressions = []time.Duration{7 * time.Hour}
 	env := c.newEnv(t, monday)
 	status := statusAfter(t, env, 8*time.Hour)
-	signalAfter(env, 9*time.Hour, api.ResumeName, nil)
-	result := runUpgrade(t, env, soakingUpgrade(), api.Done)
+	signalAfter(env, 9*time.Hour, api.ResumeUpdate, nil)
+	result := runUpgrade(t, env, soakingUpgrade(), api.OutcomeDone)
 	require.Contains(t, status.Blocked.Cause, "a workload regressed")
 	require.Contains(t, status.Blocked.Cause, "eksflow rollback shop")
 	soaks := stepsNamed(result, "Soak on 1.34")
@@ -57,12 +57,12 @@ func TestRerunRepeatsTheSoakThatACancelCutShort(t *testing.T) {
 	c := newClusters()
 	env := c.newEnv(t, monday)
 	env.RegisterDelayedCallback(env.CancelWorkflow, 6*time.Hour)
-	runUpgrade(t, env, soakingUpgrade(), api.Cancelled)
+	runUpgrade(t, env, soakingUpgrade(), api.OutcomeCancelled)
 	require.True(t, c.open["shop"])
 
-	rerun := runUpgrade(t, c.newEnv(t, "2027-01-05 00:00"), soakingUpgrade(), api.Unchanged)
+	rerun := runUpgrade(t, c.newEnv(t, "2027-01-05 00:00"), soakingUpgrade(), api.OutcomeUnchanged)
 	require.Len(t, stepsNamed(rerun, "Soak"), 1)
-	rerun = runUpgrade(t, c.newEnv(t, "2027-01-07 00:00"), soakingUpgrade(), api.Unchanged)
+	rerun = runUpgrade(t, c.newEnv(t, "2027-01-07 00:00"), soakingUpgrade(), api.OutcomeUnchanged)
 	require.Empty(t, stepsNamed(rerun, "Soak"))
 }
 
@@ -76,9 +76,9 @@ func TestApplyIsCheckedAgainstAnUnfinishedRunsBaseline(t *testing.T) {
 			c.open["shop"] = true
 			env := c.newEnv(t, monday)
 			c.failAlways("AwaitHealth", failure("a workload is down"))
-			signalAfter(env, time.Hour, api.ResumeName, nil)
-			signalAfter(env, 2*time.Hour, api.ResumeName, api.Resume{Skip: true})
-			result := runApply(t, env, api.NeedsAttention)
+			signalAfter(env, time.Hour, api.ResumeUpdate, nil)
+			signalAfter(env, 2*time.Hour, api.ResumeUpdate, api.Resume{Skip: true})
+			result := runApply(t, env, api.OutcomeNeedsAttention)
 			require.Len(t, stepsNamed(result, "Wait for resume (blocked)"), 2)
 			require.Empty(t, c.open)
 		})
@@ -92,7 +92,7 @@ func TestRegressionEndsAFleetsSoak(t *testing.T) {
 	c.regressions = []time.Duration{100 * time.Hour, time.Hour}
 	env := c.newEnv(t, monday)
 	began := env.Now()
-	result := runFleet(t, env, fleetOf(canary, stage("prod", "shop")), api.Failed)
+	result := runFleet(t, env, fleetOf(canary, stage("prod", "shop")), api.OutcomeFailed)
 	require.Equal(t, []string{"dev failed", "shop planned"}, states(result))
 	require.Less(t, env.Now().Sub(began), 6*time.Hour)
 }
@@ -103,7 +103,7 @@ func TestApplyShrinksNoSecondGroupAfterARegression(t *testing.T) {
 	}
 	c := withPlans(shrinks)
 	c.failAlways("AwaitHealth", failure("a workload is down"))
-	result := runApply(t, c.newEnv(t, monday), api.Failed)
+	result := runApply(t, c.newEnv(t, monday), api.OutcomeFailed)
 	require.Contains(t, result.Blocked.Cause, "a workload is down")
 	require.Equal(t, api.StepDone, stepsNamed(result, "a")[0].State)
 	require.Equal(t, api.StepPending, stepsNamed(result, "b")[0].State)
@@ -118,7 +118,7 @@ func TestApplyThatRemovesANodePoolEndsAtAGate(t *testing.T) {
 	for _, removal := range []api.Action{autoModeOff, prune} {
 		c := withPlans([]api.Action{removal})
 		c.failAlways("AwaitHealth", failure("a workload is down"))
-		require.Contains(t, runApply(t, c.newEnv(t, monday), api.Failed).Blocked.Cause,
+		require.Contains(t, runApply(t, c.newEnv(t, monday), api.OutcomeFailed).Blocked.Cause,
 			"a workload is down", removal.ID)
 	}
 }

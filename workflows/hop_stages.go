@@ -77,7 +77,7 @@ func (u *upgradeRun) updateControlPlane(ctx workflow.Context, hop plan.Hop, acti
 		refused = run.HasKind(err, problem.Rejected) && skewErrorPattern.MatchString(message)
 		return err
 	})
-	if refused && u.strategy.NodeRolls == api.Fewest && hop.Lag > 1 &&
+	if refused && u.strategy.NodeRolls == api.RollFewest && hop.Lag > 1 &&
 		(u.progress.Skew == 0 || hop.Lag <= u.progress.Skew) {
 		u.progress.Skew = hop.Lag - 1
 		return run.EndHop(run.HopReplan)

@@ -28,7 +28,7 @@ func TestBadInputNamesItsFieldBeforeAnyActivity(t *testing.T) {
 		t.Run(test.workflowType+" "+test.want, func(t *testing.T) {
 			c := newClusters()
 			env := c.newEnv(t, monday)
-			result := execute(t, env, test.workflowType, json.RawMessage(test.input), api.BadInput)
+			result := execute(t, env, test.workflowType, json.RawMessage(test.input), api.OutcomeBadInput)
 			require.Contains(t, result.Message, test.want)
 			require.Empty(t, c.calls)
 			var failure *temporal.ApplicationError

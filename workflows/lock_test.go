@@ -31,7 +31,7 @@ func contend(ctx workflow.Context, second api.UpgradeInput, delay time.Duration)
 		return result, err
 	}
 	if !ended {
-		child.SignalChildWorkflow(ctx, api.ApproveName, nil)
+		child.SignalChildWorkflow(ctx, api.ApproveUpdate, nil)
 	}
 	err = child.Get(ctx, &result)
 	return result, err
@@ -62,7 +62,7 @@ func TestRunOnALockedClusterNamesTheHolderAndChangesNothing(t *testing.T) {
 			second := api.UpgradeInput{Cluster: shop, Version: 34}
 			second.LockTimeout = api.Duration(test.lockTimeout)
 			_, result := runContended(t, second, test.delay)
-			require.Equal(t, api.Locked, result.Outcome, result.Message)
+			require.Equal(t, api.OutcomeLocked, result.Outcome, result.Message)
 			require.Equal(t, "first", result.Holder.WorkflowID)
 			require.Contains(t, result.Message, "Nothing was changed")
 			require.Equal(t, api.StepFailed, stepsNamed(result, test.lastStep)[0].State)
@@ -74,7 +74,7 @@ func TestQueuedRunPlansAgainAndRepeatsNothing(t *testing.T) {
 	second := api.UpgradeInput{Cluster: shop, Version: 34}
 	second.LockTimeout = api.Duration(24 * time.Hour)
 	c, result := runContended(t, second, time.Hour)
-	require.Equal(t, api.Unchanged, result.Outcome, result.Message)
+	require.Equal(t, api.OutcomeUnchanged, result.Outcome, result.Message)
 	require.Len(t, c.only("AwaitLockRelease"), 1)
 	require.Equal(t, []string{"2027-01-04 00:30 shop control plane", "2027-01-04 02:30 shop nodes"}, c.log)
 	require.Nil(t, result.Holder)
@@ -84,7 +84,7 @@ func TestDryRunIgnoresTheLock(t *testing.T) {
 	second := upgradeOfShop()
 	second.DryRun = true
 	_, result := runContended(t, second, time.Hour)
-	require.Equal(t, api.Planned, result.Outcome, result.Message)
+	require.Equal(t, api.OutcomePlanned, result.Outcome, result.Message)
 }
 
 func TestWorkThatAResumeFindsIsLockedAndGated(t *testing.T) {
@@ -93,9 +93,9 @@ func TestWorkThatAResumeFindsIsLockedAndGated(t *testing.T) {
 	c.failOnce("Verify", failure("a kubelet is behind"))
 	env := c.newEnv(t, monday)
 	env.RegisterDelayedCallback(func() { c.add("shop", 34, 33) }, time.Minute)
-	signalAfter(env, time.Hour, api.ResumeName, nil)
+	signalAfter(env, time.Hour, api.ResumeUpdate, nil)
 
-	runUpgrade(t, env, upgradeOfShop(), api.Done)
+	runUpgrade(t, env, upgradeOfShop(), api.OutcomeDone)
 
 	require.Equal(t, []string{
 		"OpenBaseline", "PlanUpgrade", "Preflight", "StartNodeGroupRoll", "AwaitUpdate", "Verify", "AwaitHealth",

@@ -23,7 +23,7 @@ func drainAndDeleteGroup(ctx workflow.Context, s run.Step, old plan.Retirement) 
 			return err
 		}
 	}
-	var keep *api.Mapping
+	var keep *api.AwsAuthMapping
 	if old.KeepRole != "" {
 		if err := s.Call(ctx, run.KubernetesRead, s.Timeouts.Read, acts.ReadMapping, &keep, old.KeepRole); err != nil {
 			return err

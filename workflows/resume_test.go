@@ -13,7 +13,8 @@ import (
 )
 
 var pdbBlocker = api.Finding{
-	Check: "pdb", Severity: api.Blocker, Object: "shop/web", Message: "it allows no eviction", Waiver: "pdb:shop/web",
+	Check: "pdb", Severity: api.SeverityBlocker, Object: "shop/web", Message: "it allows no eviction",
+	Waiver: "pdb:shop/web",
 }
 
 const stalledDrain = "still waiting for pod shop/web-1 to be evicted from draining node own-1 after 15m"
@@ -39,7 +40,7 @@ func TestBlockOffersForceOnlyIfPodsCouldNotBeEvicted(t *testing.T) {
 			in := upgradeOfShop()
 			in.RollSelfManaged = true
 
-			result := runUpgrade(t, c.newEnv(t, monday), in, api.Failed)
+			result := runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeFailed)
 
 			require.Contains(t, result.Message, "nobody resumed the run within 168h")
 			require.True(t, result.Blocked.Skippable)
@@ -59,12 +60,12 @@ func TestResumeRetriesForcesOrSkipsABlockedRoll(t *testing.T) {
 			c.failOnce("StartNodeGroupRoll", failure("PodEvictionFailure"))
 			env := c.newEnv(t, monday)
 			blocked := statusAfter(t, env, 9*time.Hour)
-			resumed := updateAfter(env, 10*time.Hour, api.ResumeName, resume)
+			resumed := updateAfter(env, 10*time.Hour, api.ResumeUpdate, resume)
 
-			result := runUpgrade(t, env, upgradeOfShop(), api.Done)
+			result := runUpgrade(t, env, upgradeOfShop(), api.OutcomeDone)
 
 			const roll = "Roll node group web from 1.33 to 1.34"
-			require.Equal(t, api.Blocked, blocked.Phase)
+			require.Equal(t, api.PhaseBlocked, blocked.Phase)
 			require.Equal(t, roll, blocked.Blocked.Step)
 			require.NoError(t, resumed.err)
 			require.Equal(t, want, c.log[1:])
@@ -82,15 +83,15 @@ func TestBlockerBetweenHopsIsWaivedByNameAndCannotBeSkipped(t *testing.T) {
 		return nil
 	})
 	env := c.newEnv(t, monday)
-	early := updateAfter(env, time.Hour, api.ResumeName, `{}`)
-	skip := updateAfter(env, 5*time.Hour, api.ResumeName, `{"skip": true}`)
-	wrongWaiver := updateAfter(env, 6*time.Hour, api.ResumeName, `{"waive": ["pdb:shop/wbe"]}`)
-	wrongGroup := updateAfter(env, 7*time.Hour, api.ResumeName, `{"forceNodeGroups": ["wbe"]}`)
-	signalAfter(env, 8*time.Hour, api.ResumeName, nil)
+	early := updateAfter(env, time.Hour, api.ResumeUpdate, `{}`)
+	skip := updateAfter(env, 5*time.Hour, api.ResumeUpdate, `{"skip": true}`)
+	wrongWaiver := updateAfter(env, 6*time.Hour, api.ResumeUpdate, `{"waive": ["pdb:shop/wbe"]}`)
+	wrongGroup := updateAfter(env, 7*time.Hour, api.ResumeUpdate, `{"forceNodeGroups": ["wbe"]}`)
+	signalAfter(env, 8*time.Hour, api.ResumeUpdate, nil)
 	blockedAgain := statusAfter(t, env, 9*time.Hour)
-	signalAfter(env, 10*time.Hour, api.ResumeName, api.Resume{Waive: []string{pdbBlocker.Waiver}, By: "ann"})
+	signalAfter(env, 10*time.Hour, api.ResumeUpdate, api.Resume{Waive: []string{pdbBlocker.Waiver}, By: "ann"})
 
-	result := runUpgrade(t, env, upgradeOfShop(), api.Done)
+	result := runUpgrade(t, env, upgradeOfShop(), api.OutcomeDone)
 
 	require.ErrorContains(t, early.err, "is not waiting to be resumed")
 	require.ErrorContains(t, skip.err, "cannot be skipped")
@@ -109,14 +110,14 @@ func TestWaiverFromAResumeReachesTheDrainOfAFargateProfile(t *testing.T) {
 	c := withPlans(prune, prune, nil)
 	c.nodeChanges.Remove = &plan.PreflightScope{}
 	c.once("TagResource", func() error {
-		c.findings = []api.Finding{{Check: plan.CheckFargateProfile, Severity: api.Blocker, Waiver: waiver}}
+		c.findings = []api.Finding{{Check: plan.CheckFargateProfile, Severity: api.SeverityBlocker, Waiver: waiver}}
 		return nil
 	})
 	env := c.newEnv(t, monday)
-	force := updateAfter(env, time.Hour, api.ResumeName, `{"forceNodeGroups": ["web"]}`)
-	signalAfter(env, 2*time.Hour, api.ResumeName, api.Resume{Waive: []string{waiver}})
+	force := updateAfter(env, time.Hour, api.ResumeUpdate, `{"forceNodeGroups": ["web"]}`)
+	signalAfter(env, 2*time.Hour, api.ResumeUpdate, api.Resume{Waive: []string{waiver}})
 
-	runApply(t, env, api.Done)
+	runApply(t, env, api.OutcomeDone)
 
 	require.ErrorContains(t, force.err, "there is nothing here to force")
 	require.Equal(t, []string{workload}, c.evictionWaivers)
@@ -126,25 +127,25 @@ func TestSkippedVerificationNeedsAttention(t *testing.T) {
 	c := newClusters()
 	c.failAlways("Verify", failureOf(problem.TimedOut, "a node is not Ready"))
 	env := c.newEnv(t, monday)
-	signalAfter(env, 10*time.Hour, api.ResumeName, api.Resume{Skip: true})
-	result := runUpgrade(t, env, upgradeOfShop(), api.NeedsAttention)
+	signalAfter(env, 10*time.Hour, api.ResumeUpdate, api.Resume{Skip: true})
+	result := runUpgrade(t, env, upgradeOfShop(), api.OutcomeNeedsAttention)
 	require.Equal(t, []string{"the verification on 1.34 failed, and was skipped"}, result.Attention)
 }
 
 func TestPauseLetsTheUpdateFinishAndResumeChecksAndPlansAgain(t *testing.T) {
 	c := newClusters()
 	env := c.newEnv(t, monday)
-	pause := updateAfter(env, time.Hour, api.PauseName, `{"by": "ann"}`)
+	pause := updateAfter(env, time.Hour, api.PauseUpdate, `{"by": "ann"}`)
 	pausing := statusAfter(t, env, 90*time.Minute)
 	paused := statusAfter(t, env, 3*time.Hour)
-	signalAfter(env, 10*time.Hour, api.ResumeName, nil)
+	signalAfter(env, 10*time.Hour, api.ResumeUpdate, nil)
 
-	result := runUpgrade(t, env, upgradeOfShop(), api.Done)
+	result := runUpgrade(t, env, upgradeOfShop(), api.OutcomeDone)
 
 	require.NoError(t, pause.err)
-	require.Equal(t, api.Running, pausing.Phase)
+	require.Equal(t, api.PhaseRunning, pausing.Phase)
 	require.True(t, pausing.PauseRequested)
-	require.Equal(t, api.Paused, paused.Phase)
+	require.Equal(t, api.PhasePaused, paused.Phase)
 	require.Equal(t, []string{"2027-01-04 00:00 shop control plane", "2027-01-04 10:00 shop nodes"}, c.log)
 	after := titlesAfter(result, "Wait for resume (paused)")
 	require.Contains(t, after[0], "Check health after")
@@ -153,21 +154,21 @@ func TestPauseLetsTheUpdateFinishAndResumeChecksAndPlansAgain(t *testing.T) {
 
 func TestResumeBeforeTheSafePointWithdrawsThePause(t *testing.T) {
 	env := newClusters().newEnv(t, monday)
-	signalAfter(env, time.Minute, api.PauseName, nil)
-	signalAfter(env, time.Hour, api.ResumeName, nil)
-	require.Empty(t, stepsNamed(runUpgrade(t, env, upgradeOfShop(), api.Done), "Wait for resume"))
+	signalAfter(env, time.Minute, api.PauseUpdate, nil)
+	signalAfter(env, time.Hour, api.ResumeUpdate, nil)
+	require.Empty(t, stepsNamed(runUpgrade(t, env, upgradeOfShop(), api.OutcomeDone), "Wait for resume"))
 }
 
 func TestPauseBetweenNodesRestoresTheScalingGroup(t *testing.T) {
 	c, in := selfManagedShop()
 	env := c.newEnv(t, monday)
 	c.once("DrainNode", func() error {
-		env.SignalWorkflow(api.PauseName, nil)
+		env.SignalWorkflow(api.PauseUpdate, nil)
 		return nil
 	})
-	signalAfter(env, 10*time.Hour, api.ResumeName, nil)
+	signalAfter(env, 10*time.Hour, api.ResumeUpdate, nil)
 
-	runUpgrade(t, env, in, api.Done)
+	runUpgrade(t, env, in, api.OutcomeDone)
 
 	require.Equal(t,
 		[]string{"2027-01-04 00:00 shop terminated own-1", "2027-01-04 10:00 shop terminated own-2"}, c.log)
@@ -182,7 +183,7 @@ func TestParallelStepsShareOneWaitForResume(t *testing.T) {
 		action(plan.CreateNodeGroup, "c"),
 	}).newEnv(t, monday)
 	began := env.Now()
-	signalAfter(env, time.Hour, api.PauseName, nil)
-	require.Contains(t, runApply(t, env, api.Failed).Message, "nobody resumed the run within 168h")
+	signalAfter(env, time.Hour, api.PauseUpdate, nil)
+	require.Contains(t, runApply(t, env, api.OutcomeFailed).Message, "nobody resumed the run within 168h")
 	require.Less(t, env.Now().Sub(began), 180*time.Hour)
 }

@@ -52,7 +52,7 @@ func TestTeardownDeletesInOrderAndOnlyWhatEachActionNames(t *testing.T) {
 	order := everyTeardownAction()
 	c := withPlans(reversed(order))
 
-	result := runTeardown(t, c, teardownOfShop(), api.Done)
+	result := runTeardown(t, c, teardownOfShop(), api.OutcomeDone)
 
 	requireActionOrder(t, order, result)
 	require.Equal(t, []string{
@@ -79,7 +79,7 @@ func TestTeardownRevokesItsOwnAccessLastAndThenHasNothingToDo(t *testing.T) {
 	in := teardownOfShop()
 	in.StripFinalizers = true
 
-	result := runTeardown(t, c, in, api.Done)
+	result := runTeardown(t, c, in, api.OutcomeDone)
 
 	titles := reversed(titlesAfter(result, lockedPlan))
 	require.Equal(t, "Delete cluster shop", titles[1])
@@ -87,15 +87,15 @@ func TestTeardownRevokesItsOwnAccessLastAndThenHasNothingToDo(t *testing.T) {
 	require.Equal(t, "vol-1", result.Survivors[0].ID)
 	require.Equal(t, api.Duration(5*time.Minute), c.calls[len(c.calls)-1].StripAfter)
 
-	again := runTeardown(t, c, in, api.Unchanged)
+	again := runTeardown(t, c, in, api.OutcomeUnchanged)
 	require.Contains(t, again.Message, "There is no cluster shop in us-west-2 of account "+account)
 	require.Empty(t, c.writes())
 }
 
 func TestInterruptedTeardownRemovesItsAdmissionPolicyAndDeletesNoMore(t *testing.T) {
 	for outcome, interrupt := range map[api.Outcome]func(*clusters){
-		api.Failed:    func(c *clusters) { c.failOnce("DeleteLoadBalancers", failure("a finalizer is stuck")) },
-		api.Cancelled: func(c *clusters) { c.cancelDuring("DeleteLoadBalancers") },
+		api.OutcomeFailed:    func(c *clusters) { c.failOnce("DeleteLoadBalancers", failure("a finalizer is stuck")) },
+		api.OutcomeCancelled: func(c *clusters) { c.cancelDuring("DeleteLoadBalancers") },
 	} {
 		t.Run(string(outcome), func(t *testing.T) {
 			c := newClusters()
@@ -117,13 +117,13 @@ func TestTeardownThatCannotRemoveItsPolicySaysHowTo(t *testing.T) {
 	c := newClusters()
 	c.failOnce("DeleteLoadBalancers", failure("the API is gone"))
 	c.failOnce("AllowRecreation", failure("the API is gone"))
-	require.Contains(t, runTeardown(t, c, teardownOfShop(), api.Failed).Message, teardown.AllowRecreationCommand)
+	require.Contains(t, runTeardown(t, c, teardownOfShop(), api.OutcomeFailed).Message, teardown.AllowRecreationCommand)
 }
 
 func TestTeardownCleansUpNothingOnceTheClusterIsGone(t *testing.T) {
 	c := newClusters()
 	c.failOnce("Sweep", failure("throttled"))
-	require.Empty(t, runTeardown(t, c, teardownOfShop(), api.Failed).Attention)
+	require.Empty(t, runTeardown(t, c, teardownOfShop(), api.OutcomeFailed).Attention)
 	require.Empty(t, c.only("AllowRecreation"))
 }
 
@@ -135,7 +135,7 @@ func TestTeardownGuardsRefuseBeforeAnyActivity(t *testing.T) {
 		c := newClusters()
 		in := teardownOfShop()
 		change(&in)
-		require.Contains(t, runTeardown(t, c, in, api.Refused).Message, want)
+		require.Contains(t, runTeardown(t, c, in, api.OutcomeRefused).Message, want)
 		require.Empty(t, c.calls)
 	}
 }
@@ -144,10 +144,10 @@ func TestUnreachableClusterIsDeletedOnlyWithAWSOnly(t *testing.T) {
 	c := newClusters()
 	c.failAlways("CheckKubernetesAccess", failureOf(problem.TimedOut, "no answer"))
 	in := teardownOfShop()
-	require.Contains(t, runTeardown(t, c, in, api.Refused).Message, "--aws-only")
+	require.Contains(t, runTeardown(t, c, in, api.OutcomeRefused).Message, "--aws-only")
 
 	in.AWSOnly = true
-	require.NotEmpty(t, runTeardown(t, c, in, api.Done).Skipped)
+	require.NotEmpty(t, runTeardown(t, c, in, api.OutcomeDone).Skipped)
 	require.Equal(t, []string{"TagAllVolumes", "DeleteAccessEntry", "DeleteAccessEntry", "DeleteResource", "Sweep"},
 		c.writes())
 }

@@ -25,7 +25,7 @@ func TestUpgradeTakesEachHopInOrderBehindGates(t *testing.T) {
 	in := upgradeOfShop()
 	in.RollSelfManaged = true
 
-	result := runUpgrade(t, c.newEnv(t, monday), in, api.Done)
+	result := runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeDone)
 
 	const karpenter = "node replacements by Karpenter or Auto Mode"
 	nodeSteps := func(from, to string) []string {
@@ -59,7 +59,7 @@ func TestUpgradeTakesEachHopInOrderBehindGates(t *testing.T) {
 	), titlesAfter(result, ""))
 	require.Empty(t, c.open)
 
-	runUpgrade(t, c.newEnv(t, monday), in, api.Unchanged)
+	runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeUnchanged)
 	require.Empty(t, c.writes())
 }
 
@@ -76,7 +76,7 @@ func selfManagedShop() (*clusters, api.UpgradeInput) {
 
 func TestSelfManagedNodeIsTerminatedOnlyAfterItsPodsAreHealthy(t *testing.T) {
 	c, in := selfManagedShop()
-	runUpgrade(t, c.newEnv(t, monday), in, api.Done)
+	runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeDone)
 	require.Equal(t, []string{
 		"SuspendScalingGroup", "UpdateScalingGroupTemplate",
 		"SurgeNode", "DrainNode", "AwaitHealth", "TerminateNode",
@@ -89,8 +89,8 @@ func TestFewestRollsNodesOnceForTwoHops(t *testing.T) {
 	c := newClusters()
 	c.add("shop", 32, 32)
 	in := upgradeOfShop()
-	in.NodeRolls = api.Fewest
-	runUpgrade(t, c.newEnv(t, monday), in, api.Done)
+	in.NodeRolls = api.RollFewest
+	runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeDone)
 	require.Equal(t, []string{
 		"2027-01-04 00:00 shop control plane", "2027-01-04 02:00 shop control plane", "2027-01-04 04:00 shop nodes",
 	}, c.log)
@@ -100,7 +100,7 @@ func TestGroupThatMayNotSkipAMinorRollsThroughIt(t *testing.T) {
 	c := newClusters()
 	c.add("shop", 34, 32)
 	c.failOnce("StartNodeGroupRoll", failureOf(problem.Rejected, "refused"))
-	runUpgrade(t, c.newEnv(t, monday), upgradeOfShop(), api.Done)
+	runUpgrade(t, c.newEnv(t, monday), upgradeOfShop(), api.OutcomeDone)
 	require.Equal(t, []string{"2027-01-04 00:00 shop nodes", "2027-01-04 02:00 shop nodes"}, c.log)
 }
 
@@ -112,7 +112,7 @@ func TestRollThatIsRefusedAtAnyVersionReportsTheFirstRefusal(t *testing.T) {
 		refusals++
 		return failureOf(problem.Rejected, fmt.Sprint("refusal ", refusals))
 	}
-	result := runUpgrade(t, c.newEnv(t, monday), upgradeOfShop(), api.Failed)
+	result := runUpgrade(t, c.newEnv(t, monday), upgradeOfShop(), api.OutcomeFailed)
 	require.Contains(t, result.Message, "refusal 1")
 	require.Equal(t, 2, refusals)
 }
@@ -120,7 +120,7 @@ func TestRollThatIsRefusedAtAnyVersionReportsTheFirstRefusal(t *testing.T) {
 func TestFailedControlPlaneUpdateEndsTheRunBeforeTheNodes(t *testing.T) {
 	c := newClusters()
 	c.broken["shop"] = true
-	result := runUpgrade(t, c.newEnv(t, monday), upgradeOfShop(), api.Failed)
+	result := runUpgrade(t, c.newEnv(t, monday), upgradeOfShop(), api.OutcomeFailed)
 	require.Equal(t, []string{"2027-01-04 00:00 shop control plane"}, c.log)
 	require.Contains(t, result.Message, "Nothing was undone")
 }
@@ -129,14 +129,14 @@ func TestBlockerRefusesARunAndOnlyMarksADryRun(t *testing.T) {
 	c := newClusters()
 	c.findings = []api.Finding{pdbBlocker}
 	in := upgradeOfShop()
-	refused := runUpgrade(t, c.newEnv(t, monday), in, api.Refused)
+	refused := runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeRefused)
 	require.Contains(t, refused.Message, "--waive "+pdbBlocker.Waiver)
 	require.Empty(t, c.writes())
 
 	in.DryRun = true
-	runUpgrade(t, c.newEnv(t, monday), in, api.PlanBlocked)
+	runUpgrade(t, c.newEnv(t, monday), in, api.OutcomePlanBlocked)
 	in.Waive = []string{pdbBlocker.Waiver}
-	planned := runUpgrade(t, c.newEnv(t, monday), in, api.Planned)
+	planned := runUpgrade(t, c.newEnv(t, monday), in, api.OutcomePlanned)
 	require.Len(t, planned.Plan.Actions, 2)
 	require.Empty(t, c.started(func(a startedActivity) bool { return a.Locked || !a.DryRun }))
 }
@@ -148,7 +148,7 @@ func TestUpgradeStartsUpdatesOnlyInsideItsWindow(t *testing.T) {
 	env := c.newEnv(t, monday)
 	waiting := statusAfter(t, env, time.Hour)
 
-	runUpgrade(t, env, in, api.Done)
+	runUpgrade(t, env, in, api.OutcomeDone)
 
 	require.Equal(t, []string{"2027-01-04 22:00 shop control plane", "2027-01-05 22:00 shop nodes"}, c.log)
 	wait := stepsNamed(waiting.Result, "Wait for the maintenance window")[0]
@@ -161,10 +161,10 @@ func TestUpgradeStartsUpdatesOnlyInsideItsWindow(t *testing.T) {
 func TestRollbackLowersNodesAndAddonsBeforeTheControlPlane(t *testing.T) {
 	c := newClusters()
 	c.add("shop", 33, 33).Addons = plantest.Live().Addons
-	runUpgrade(t, c.newEnv(t, monday), upgradeOfShop(), api.Done)
+	runUpgrade(t, c.newEnv(t, monday), upgradeOfShop(), api.OutcomeDone)
 
 	in := api.RollbackInput{Cluster: shop, RunOptions: autoApprove}
-	result := execute(t, c.newEnv(t, monday), api.RollbackClusterType, in, api.Done)
+	result := execute(t, c.newEnv(t, monday), api.RollbackClusterType, in, api.OutcomeDone)
 
 	require.Equal(t, []string{
 		"Take the health baseline",
@@ -180,5 +180,5 @@ func TestRollbackLowersNodesAndAddonsBeforeTheControlPlane(t *testing.T) {
 	require.Equal(t, "Cluster shop is back on 1.33.", result.Message)
 	require.Empty(t, c.only("WatchHealth"))
 
-	execute(t, c.newEnv(t, monday), api.RollbackClusterType, in, api.Unchanged)
+	execute(t, c.newEnv(t, monday), api.RollbackClusterType, in, api.OutcomeUnchanged)
 }

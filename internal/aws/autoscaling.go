@@ -284,7 +284,7 @@ func (g *ScalingGroup) Attachments(cluster string) Attachments {
 	}
 	tags := slices.DeleteFunc(slices.Clone(g.Tags), func(tag types.TagDescription) bool {
 		key := aws.ToString(tag.Key)
-		return spec.ReservedTag(key) || strings.HasPrefix(key, "eks:") || slices.Contains(fromEKS, key)
+		return spec.IsReservedTag(key) || strings.HasPrefix(key, "eks:") || slices.Contains(fromEKS, key)
 	})
 	return Attachments{TargetGroups: g.TargetGroupARNs, LoadBalancers: g.LoadBalancerNames, Tags: tags}
 }

@@ -151,7 +151,7 @@ func (t *tenant) soak(ctx context.Context, version string, soak time.Duration) (
 	i := slices.IndexFunc(result.Steps, func(s *api.Step) bool {
 		return strings.HasPrefix(s.Title, "Soak") && s.State == api.StepDone
 	})
-	if result.Outcome != api.NeedsAttention || i < 0 {
+	if result.Outcome != api.OutcomeNeedsAttention || i < 0 {
 		return cost, fmt.Errorf("%s did not soak and finish; it ended as %s: %s", t.name, result.Outcome,
 			result.Message)
 	}

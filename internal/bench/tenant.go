@@ -125,7 +125,7 @@ func waitForDone(ctx context.Context, run client.WorkflowRun) error {
 	if err := run.Get(ctx, &result); err != nil {
 		return fmt.Errorf("%s: %w", run.GetID(), err)
 	}
-	if result.Outcome != api.Done {
+	if result.Outcome != api.OutcomeDone {
 		return fmt.Errorf("%s ended as %s: %s", run.GetID(), result.Outcome, result.Message)
 	}
 	return nil

@@ -66,18 +66,18 @@ func (f fixture) openRun(workflowID string, phase api.Phase) *fakeRun {
 		Goal: "Upgrade shop to 1.34", Cluster: shop, HasChanges: true, PlanHash: planHash,
 		Plan: &api.Plan{Hash: planHash, Actions: make([]api.Action, 1)},
 	}}
-	if phase != api.AwaitingApproval {
-		run.status.Approved = &api.Approved{Via: "update"}
+	if phase != api.PhaseAwaitingApproval {
+		run.status.Approved = &api.ApprovalRecord{Via: "update"}
 	}
-	if phase == api.Blocked {
+	if phase == api.PhaseBlocked {
 		run.status.Blocked = &api.BlockedStep{Step: "Roll node group web", Cause: "PodEvictionFailure"}
 	}
 	return f.add(run)
 }
 
 func (f fixture) closedRun(workflowID string, outcome api.Outcome) *fakeRun {
-	run := f.openRun(workflowID, api.Running)
-	run.dryRun = outcome == api.Planned || outcome == api.PlanBlocked
+	run := f.openRun(workflowID, api.PhaseRunning)
+	run.dryRun = outcome == api.OutcomePlanned || outcome == api.OutcomePlanBlocked
 	if run.dryRun {
 		run.status.Approved = nil
 	}
@@ -111,9 +111,11 @@ func TestFileGivenWithoutItsFlagIsExplained(t *testing.T) {
 func TestExitCodeFollowsTheOutcome(t *testing.T) {
 	withFixture(t, func(_ *testing.T, f fixture) {
 		for outcome, code := range map[api.Outcome]int{
-			api.Done: 0, api.Unchanged: 0, api.Planned: 0, api.Failed: 1, api.Cancelled: 1,
-			api.Stopped: 1, api.BadInput: 2, api.Refused: 3, api.PlanBlocked: 3, api.Locked: 5,
-			api.NeedsAttention: 6,
+			api.OutcomeDone: 0, api.OutcomeUnchanged: 0, api.OutcomePlanned: 0, api.OutcomeFailed: 1,
+			api.OutcomeCancelled: 1,
+			api.OutcomeStopped:   1, api.OutcomeBadInput: 2, api.OutcomeRefused: 3, api.OutcomePlanBlocked: 3,
+			api.OutcomeLocked:         5,
+			api.OutcomeNeedsAttention: 6,
 		} {
 			f.closedRun(string(outcome), outcome)
 			f.eksflow(code, "watch --workflow-id "+string(outcome))
@@ -145,7 +147,7 @@ func TestJobSummaryIsAppendedExceptByStatus(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
 		path := f.writeFile("summary.md", "earlier")
 		t.Setenv(summaryVariable, path)
-		f.closedRun("upgrade", api.Done)
+		f.closedRun("upgrade", api.OutcomeDone)
 
 		f.eksflow(exitOK, "status shop")
 		f.eksflow(exitOK, "watch shop")

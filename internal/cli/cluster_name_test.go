@@ -39,8 +39,8 @@ func TestARNGivesANewRunItsNameRegionAndAccount(t *testing.T) {
 
 func TestARNSelectsAmongClustersOfOneName(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		f.openRun("in-oregon", api.Running)
-		f.openRun("in-ireland", api.Running).status.Cluster.Region = "eu-west-1"
+		f.openRun("in-oregon", api.PhaseRunning)
+		f.openRun("in-ireland", api.PhaseRunning).status.Cluster.Region = "eu-west-1"
 
 		require.Contains(t, f.eksflow(exitBadInput, "status shop"), "could mean any of these runs")
 		for _, command := range []string{"status ", "list ", "report "} {
@@ -53,7 +53,7 @@ func TestARNSelectsAmongClustersOfOneName(t *testing.T) {
 
 func TestARNNamesAFleetsCluster(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		fleet := f.openRun("fleet", api.Running)
+		fleet := f.openRun("fleet", api.PhaseRunning)
 		fleet.workflowType = api.UpgradeFleetType
 
 		f.eksflow(exitOK, "fleet skip --workflow-id fleet --cluster "+shopARN)

@@ -84,7 +84,7 @@ func (a *app) approve(ctx context.Context, run runRef, planHash string) error {
 	if err := (validate.Input[api.Approval]{Value: approval}).Validate(); err != nil {
 		return withFlagNames(err)
 	}
-	return a.update(ctx, run, api.ApproveName, approval)
+	return a.update(ctx, run, api.ApproveUpdate, approval)
 }
 
 // userName returns the local user's name, for the run's record. Nothing verifies it.
@@ -101,7 +101,7 @@ func (a *app) pauseCommand() *cobra.Command {
 			if err := requireOpen(run); err != nil {
 				return err
 			}
-			if err := a.update(ctx, run.runRef, api.PauseName, api.Pause{By: userName()}); err != nil {
+			if err := a.update(ctx, run.runRef, api.PauseUpdate, api.Pause{By: userName()}); err != nil {
 				return err
 			}
 			a.progress("Run %s finishes its current step, and then waits for: eksflow resume %s", run.WorkflowID,
@@ -120,11 +120,11 @@ func (a *app) resumeCommand() *cobra.Command {
 				requireOpen(run)); err != nil {
 				return err
 			}
-			before, err := a.snapshotForUpdate(ctx, run.runRef, api.ResumeName)
+			before, err := a.snapshotForUpdate(ctx, run.runRef, api.ResumeUpdate)
 			if err != nil {
 				return err
 			}
-			if err := a.sendUpdate(ctx, before.runRef, api.ResumeName, resume); err != nil {
+			if err := a.sendUpdate(ctx, before.runRef, api.ResumeUpdate, resume); err != nil {
 				return err
 			}
 			options := followOptions{prompt: true}
@@ -159,7 +159,7 @@ func (a *app) snapshotForUpdate(ctx context.Context, run runRef, name string) (s
 		return s, failed(fmt.Errorf("did not %s: %w", name, err))
 	}
 	if s.NeedsRestart {
-		return s, outcomeError{api.Refused, fmt.Errorf("did not %s. %s", name, s.Blocked.Cause)}
+		return s, outcomeError{api.OutcomeRefused, fmt.Errorf("did not %s. %s", name, s.Blocked.Cause)}
 	}
 	return s, nil
 }
@@ -173,7 +173,7 @@ func (a *app) sendUpdate(ctx context.Context, run runRef, name string, args ...a
 		err = handle.Get(ctx, nil)
 	}
 	if rejection, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		return outcomeError{api.Refused, errors.New(rejection.Message())}
+		return outcomeError{api.OutcomeRefused, errors.New(rejection.Message())}
 	}
 	if err != nil {
 		return failed(fmt.Errorf("%s: %w", name, err))

@@ -30,15 +30,15 @@ const exitCodeHelp = `Exit codes:
 
 func exitCodeOf(outcome api.Outcome) int {
 	switch outcome {
-	case api.Done, api.Unchanged, api.Planned:
+	case api.OutcomeDone, api.OutcomeUnchanged, api.OutcomePlanned:
 		return exitOK
-	case api.BadInput:
+	case api.OutcomeBadInput:
 		return exitBadInput
-	case api.Refused, api.PlanBlocked:
+	case api.OutcomeRefused, api.OutcomePlanBlocked:
 		return exitRefused
-	case api.Locked:
+	case api.OutcomeLocked:
 		return exitLocked
-	case api.NeedsAttention:
+	case api.OutcomeNeedsAttention:
 		return exitAttention
 	default:
 		return exitFailed
@@ -57,7 +57,7 @@ type outcomeError struct {
 	error
 }
 
-func failed(err error) error { return outcomeError{api.Failed, err} }
+func failed(err error) error { return outcomeError{api.OutcomeFailed, err} }
 
 // handleError prints a command's error and returns its exit code.
 func (a *app) handleError(err error) int {
@@ -67,7 +67,7 @@ func (a *app) handleError(err error) int {
 	if code, ok := errors.AsType[exitError](err); ok {
 		return int(code)
 	}
-	outcome := api.BadInput
+	outcome := api.OutcomeBadInput
 	if withOutcome, ok := errors.AsType[outcomeError](err); ok {
 		outcome = withOutcome.outcome
 	}

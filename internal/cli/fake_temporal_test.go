@@ -55,11 +55,11 @@ type fakeRun struct {
 }
 
 func (r *fakeRun) isOpen() bool {
-	return r.terminationReason == "" && r.status.Phase != api.Finished
+	return r.terminationReason == "" && r.status.Phase != api.PhaseFinished
 }
 
 func (r *fakeRun) finish(outcome api.Outcome) {
-	r.status.Phase = api.Finished
+	r.status.Phase = api.PhaseFinished
 	r.status.Outcome = outcome
 	r.status.Blocked = nil
 }
@@ -86,7 +86,7 @@ func (r *fakeRun) info() *workflow.WorkflowExecutionInfo {
 	if r.parent != nil {
 		info.ParentExecution = &common.WorkflowExecution{WorkflowId: r.parent.WorkflowID, RunId: r.parent.RunID}
 	}
-	if r.status.Phase == api.Finished {
+	if r.status.Phase == api.PhaseFinished {
 		memo[protocol.MemoState] = r.status.Outcome
 		info.Status = enums.WORKFLOW_EXECUTION_STATUS_COMPLETED
 	}
@@ -142,7 +142,7 @@ func (f *fakeTemporal) ExecuteWorkflow(
 	}
 	run := f.add(&fakeRun{runRef: runRef{WorkflowID: options.ID}, workflowType: name.(string), input: args[0]})
 	if !f.noWorker {
-		run.finish(api.Done)
+		run.finish(api.OutcomeDone)
 	}
 	return fakeHandle{run: *run}, nil
 }
@@ -251,7 +251,7 @@ func (f *fakeTemporal) UpdateWorkflow(
 
 func (f *fakeTemporal) CancelWorkflow(_ context.Context, workflowID, runID string) error {
 	return f.withRun(workflowID, runID, func(run *fakeRun) error {
-		run.finish(api.Cancelled)
+		run.finish(api.OutcomeCancelled)
 		return nil
 	})
 }

@@ -88,7 +88,7 @@ const planBlockedLabel = "plan blocked"
 
 // stateLabel returns the run's state for display.
 func (r listedRun) stateLabel() string {
-	isBlocked := r.State == string(api.Blocked)
+	isBlocked := r.State == string(api.PhaseBlocked)
 	switch {
 	case r.NeedsRestart:
 		return r.State + ", needs restart"
@@ -273,7 +273,7 @@ func lastRuns(closed []listedRun) []listedRun {
 		return !run.DryRun && run.Type != api.ImportClusterType && run.Type != api.CheckClusterType
 	})
 	runs = preferred(runs, func(run listedRun) bool {
-		return run.Account != "" && run.State != string(api.Locked) && run.Type != api.CheckClusterType
+		return run.Account != "" && run.State != string(api.OutcomeLocked) && run.Type != api.CheckClusterType
 	})
 	var last []listedRun
 	for _, run := range runs {

@@ -11,12 +11,12 @@ import (
 
 func TestDryRunsDoNotHideTheLastRealRun(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		f.closedRun("older-upgrade", api.Done)
-		f.closedRun("real-upgrade", api.Failed)
-		f.closedRun("locked-out", api.Locked)
-		f.closedRun("import", api.Done).workflowType = api.ImportClusterType
+		f.closedRun("older-upgrade", api.OutcomeDone)
+		f.closedRun("real-upgrade", api.OutcomeFailed)
+		f.closedRun("locked-out", api.OutcomeLocked)
+		f.closedRun("import", api.OutcomeDone).workflowType = api.ImportClusterType
 		for i := range 120 {
-			f.closedRun(fmt.Sprint("dry-", i+1), api.Planned)
+			f.closedRun(fmt.Sprint("dry-", i+1), api.OutcomePlanned)
 		}
 
 		for command, code := range map[string]int{
@@ -31,7 +31,7 @@ func TestDryRunsDoNotHideTheLastRealRun(t *testing.T) {
 
 func TestDryRunIsTheLastRunIfThereIsNoOther(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		f.closedRun("dry", api.Planned)
+		f.closedRun("dry", api.OutcomePlanned)
 
 		require.Contains(t, f.eksflow(exitOK, "status shop"), "Run dry is finished: planned (dry run)")
 	})
@@ -39,8 +39,8 @@ func TestDryRunIsTheLastRunIfThereIsNoOther(t *testing.T) {
 
 func TestOpenRunIsPreferredToALaterClosedOne(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		f.openRun("open", api.Running)
-		f.closedRun("closed", api.Refused)
+		f.openRun("open", api.PhaseRunning)
+		f.closedRun("closed", api.OutcomeRefused)
 
 		require.Contains(t, f.eksflow(exitOK, "status shop"), "Run open is running")
 	})
@@ -48,8 +48,8 @@ func TestOpenRunIsPreferredToALaterClosedOne(t *testing.T) {
 
 func TestBlockedDryRunAndBlockedOpenRunReadDifferently(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		f.closedRun("dry", api.PlanBlocked)
-		f.openRun("open", api.Blocked)
+		f.closedRun("dry", api.OutcomePlanBlocked)
+		f.openRun("open", api.PhaseBlocked)
 
 		require.Regexp(t, `blocked \(waiting for resume\) .* open\n.* plan blocked \(dry run\) .* dry\n`,
 			f.eksflow(exitOK, "list"))
@@ -67,7 +67,7 @@ func TestBlockedDryRunAndBlockedOpenRunReadDifferently(t *testing.T) {
 
 func TestFleetClusterWhosePlanIsBlockedDoesNotReadAsAnOpenRun(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		f.closedRun("fleet", api.Refused).status.Stages = []*api.StageStatus{
+		f.closedRun("fleet", api.OutcomeRefused).status.Stages = []*api.StageStatus{
 			{Name: "prod", Clusters: []*api.FleetCluster{{Name: "billing", State: api.ClusterBlocked}}},
 		}
 

@@ -76,7 +76,7 @@ func (a *app) skipCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--cluster: %w", err)
 			}
-			if err := a.update(ctx, run.runRef, api.SkipName, api.Skip{Cluster: member, By: userName()}); err != nil {
+			if err := a.update(ctx, run.runRef, api.SkipUpdate, api.Skip{Cluster: member, By: userName()}); err != nil {
 				return err
 			}
 			a.progress("Skipped %s. If it is being upgraded, it stops at its next safe point.", member)

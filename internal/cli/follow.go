@@ -90,7 +90,7 @@ func (f *follower) handleSnapshot(o snapshotResult) error {
 	f.run = o.runRef
 	f.lastProblem = ""
 	f.lastContact = time.Now()
-	waiting := o.Phase == api.AwaitingApproval && currentPrompt(o.snapshot) != f.answered && !f.cancelling
+	waiting := o.Phase == api.PhaseAwaitingApproval && currentPrompt(o.snapshot) != f.answered && !f.cancelling
 	if f.asked != (approvalPrompt{}) {
 		if currentPrompt(o.snapshot) == f.asked {
 			return nil
@@ -102,18 +102,18 @@ func (f *follower) handleSnapshot(o snapshotResult) error {
 	f.showPlan(o.snapshot)
 	f.showClusters(o.snapshot, justAttached)
 	f.display.show(o.Steps)
-	if o.lockHolderAdvice != "" && o.Phase != api.Finished && o.lockHolderAdvice != f.shownAdvice {
+	if o.lockHolderAdvice != "" && o.Phase != api.PhaseFinished && o.lockHolderAdvice != f.shownAdvice {
 		f.shownAdvice = o.lockHolderAdvice
 		f.display.notice(o.lockHolderAdvice)
 	}
 	switch {
 	case o.NeedsRestart:
 		return f.exitWhileWaiting(o.snapshot)
-	case o.Phase == api.Finished:
+	case o.Phase == api.PhaseFinished:
 		return f.finish(o.snapshot)
 	case waiting:
 		return f.promptForApproval(o.snapshot)
-	case (o.Phase == api.Blocked || o.Phase == api.Paused) && !f.cancelling:
+	case (o.Phase == api.PhaseBlocked || o.Phase == api.PhasePaused) && !f.cancelling:
 		return f.exitWhileWaiting(o.snapshot)
 	}
 	return nil
@@ -127,7 +127,7 @@ func (f *follower) finish(s snapshot) error {
 	if err := f.printResult(s); err != nil {
 		return err
 	}
-	if f.cancelling && s.Outcome == api.Cancelled {
+	if f.cancelling && s.Outcome == api.OutcomeCancelled {
 		return exitError(exitOK)
 	}
 	return exitError(exitCodeOf(s.Outcome))
@@ -138,7 +138,7 @@ func (f *follower) showPlan(s snapshot) {
 	if !s.HasChanges || s.PlanHash == f.shownPlan || f.cancelling {
 		return
 	}
-	if s.Phase != api.AwaitingApproval && (s.Approved == nil || s.PlanHash == f.approvedPlan) {
+	if s.Phase != api.PhaseAwaitingApproval && (s.Approved == nil || s.PlanHash == f.approvedPlan) {
 		return
 	}
 	f.shownPlan = s.PlanHash

@@ -20,7 +20,7 @@ func TestWaitForResumeIsNotShownAsASuccess(t *testing.T) {
 	for _, title := range []string{"Wait for resume (blocked)", "Wait for resume (paused)", "Blocked", "Paused"} {
 		withFixture(t, func(t *testing.T, f fixture) {
 			steps := []*api.Step{finishedStep(title, time.Now()), finishedStep("Verify", time.Now())}
-			f.closedRun("upgrade", api.Done).status.Steps = steps
+			f.closedRun("upgrade", api.OutcomeDone).status.Steps = steps
 			wantLines := "↻    1m0s  " + title + "\n✓    1m0s  Verify\n"
 
 			require.Contains(t, f.eksflow(exitOK, "status shop"), wantLines)
@@ -41,7 +41,7 @@ func TestAttachingLogsEarlierEventsWithTheirOwnTime(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
 		today := time.Date(2000, 1, 3, 9, 0, 0, 0, time.Local)
 		time.Sleep(time.Until(today.Add(3 * time.Hour))) // The clock is fake.
-		run := f.openRun("upgrade", api.Paused)
+		run := f.openRun("upgrade", api.PhasePaused)
 		run.status.Steps = []*api.Step{
 			finishedStep("Preflight", today.AddDate(0, 0, -1)), finishedStep("Update add-ons", today),
 			{Title: "Roll web", State: api.StepRunning, StartedAt: today.Add(time.Hour)},
@@ -67,17 +67,17 @@ func TestResumePrintsThePlanOnlyIfItIsNewOrNeedsApproval(t *testing.T) {
 		wantCode    int
 		wantPlans   int
 	}{
-		"same plan":     {func(run *fakeRun) { run.finish(api.Done) }, exitOK, 0},
+		"same plan":     {func(run *fakeRun) { run.finish(api.OutcomeDone) }, exitOK, 0},
 		"blocked again": {func(*fakeRun) {}, exitWaiting, 0},
 		"new plan": {func(run *fakeRun) {
 			run.status.PlanHash = "0123456789abcdef"
-			run.finish(api.Done)
+			run.finish(api.OutcomeDone)
 		}, exitOK, 1},
-		"needs approval": {func(run *fakeRun) { run.status.Phase = api.AwaitingApproval }, exitWaiting, 1},
+		"needs approval": {func(run *fakeRun) { run.status.Phase = api.PhaseAwaitingApproval }, exitWaiting, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withFixture(t, func(t *testing.T, f fixture) {
-				f.openRun("upgrade", api.Blocked)
+				f.openRun("upgrade", api.PhaseBlocked)
 				f.onUpdate = func(run *fakeRun) error {
 					test.afterResume(run)
 					return nil
@@ -91,7 +91,7 @@ func TestResumePrintsThePlanOnlyIfItIsNewOrNeedsApproval(t *testing.T) {
 
 func TestEvictionFailureOffersToForceTheNodeGroup(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		run := f.openRun("upgrade", api.Blocked)
+		run := f.openRun("upgrade", api.PhaseBlocked)
 		run.status.Blocked.Skippable = true
 		require.NotContains(t, f.eksflow(exitOK, "status shop"), "--force-node-group")
 
@@ -108,16 +108,16 @@ func TestEvictionFailureOffersToForceTheNodeGroup(t *testing.T) {
 
 func TestBlockersComeFirstAndRepeatedWarningsAreFolded(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		p := f.closedRun("dry", api.PlanBlocked).status.Plan
+		p := f.closedRun("dry", api.OutcomePlanBlocked).status.Plan
 		for i := range 25 {
 			p.Findings = append(p.Findings, api.Finding{
-				Check: "single-replica", Severity: api.Warning, Object: fmt.Sprint("app-", i),
+				Check: "single-replica", Severity: api.SeverityWarning, Object: fmt.Sprint("app-", i),
 				Message: "it has one replica", Fix: "add one",
 			})
 		}
 		p.Findings = append(p.Findings,
-			api.Finding{Check: "disruption-budget", Severity: api.Blocker, Object: "web"},
-			api.Finding{Check: "webhook", Severity: api.Blocker, Object: "policy"})
+			api.Finding{Check: "disruption-budget", Severity: api.SeverityBlocker, Object: "web"},
+			api.Finding{Check: "webhook", Severity: api.SeverityBlocker, Object: "policy"})
 
 		for _, output := range []string{
 			f.eksflow(exitRefused, "watch shop"), f.eksflow(exitOK, "status shop"), f.eksflow(exitOK, "report shop"),
@@ -131,7 +131,7 @@ func TestBlockersComeFirstAndRepeatedWarningsAreFolded(t *testing.T) {
 
 func TestRejectedUpdateExitsAsRefused(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		f.openRun("upgrade", api.AwaitingApproval)
+		f.openRun("upgrade", api.PhaseAwaitingApproval)
 		f.onUpdate = func(*fakeRun) error { return errors.New("the plan has another hash") }
 
 		require.Contains(t, f.eksflow(exitRefused, "approve shop --plan-hash 0123456789abcdef"),
@@ -141,7 +141,7 @@ func TestRejectedUpdateExitsAsRefused(t *testing.T) {
 
 func TestInterruptDetachesAndLeavesTheRunOpen(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		run := f.openRun("upgrade", api.Running)
+		run := f.openRun("upgrade", api.PhaseRunning)
 
 		require.Contains(t, f.eksflow(exitDetached, "watch shop"), "eksflow watch --workflow-id upgrade")
 		require.True(t, run.isOpen())

@@ -116,11 +116,11 @@ func clearTemporalEnv() (err error) {
 }
 
 func localError(err error) error {
-	outcome := api.Failed
+	outcome := api.OutcomeFailed
 	if problemErr, ok := errors.AsType[*problem.Error](err); ok {
-		outcome = api.BadInput
+		outcome = api.OutcomeBadInput
 		if problemErr.Kind == problem.Refused {
-			outcome = api.Refused
+			outcome = api.OutcomeRefused
 		}
 	}
 	return outcomeError{outcome, fmt.Errorf("--local: %w", err)}

@@ -10,7 +10,7 @@ import (
 // needsRestartSnapshot returns the snapshot of an open run that this release's workers can neither replay nor query.
 func needsRestartSnapshot(run listedRun) snapshot {
 	s := snapshot{runRef: run.runRef, NeedsRestart: true, restartTarget: run.restartTarget()}
-	s.Phase = api.Blocked
+	s.Phase = api.PhaseBlocked
 	s.Cluster = api.ClusterRef{Name: run.Name, Region: run.Region, Account: run.Account}
 	s.Blocked = &api.BlockedStep{
 		Step: "Replay the run",

@@ -36,7 +36,7 @@ func planText(p *api.Plan) string {
 		lines = append(lines,
 			skippedAndKeptLines("Would skip:", t.Skipped, "Would stay:", slices.Concat(t.Kept, t.Inputs))...)
 	}
-	lines = append(lines, findingLines(slices.DeleteFunc(slices.Clone(p.Findings), api.Finding.Stops))...)
+	lines = append(lines, findingLines(slices.DeleteFunc(slices.Clone(p.Findings), api.Finding.IsBlocking))...)
 	lines = append(lines, bulletList("Not checked:", plan.NotCheckedLines(p))...)
 	return strings.Join(lines, "\n")
 }
@@ -50,7 +50,7 @@ func findingLines(findings []api.Finding) (lines []string) {
 			lines = append(lines, "  "+text.OneLine(message))
 		}
 		lines = append(lines, "  Fix: "+text.OneLine(f.Fix))
-		if f.Stops() && f.Waiver != "" {
+		if f.IsBlocking() && f.Waiver != "" {
 			lines = append(lines, "  To skip this check: --waive "+text.ShellQuote(f.Waiver))
 		}
 	}
@@ -83,8 +83,8 @@ func bulletList(heading string, items []string) []string {
 func (a *app) printResult(s snapshot) error {
 	a.setSummaryRun(s)
 	code := exitCodeOf(s.Outcome)
-	dryRun := s.Outcome == api.Planned || s.Outcome == api.PlanBlocked
-	isError := !dryRun && code != exitOK && code != exitAttention && s.Outcome != api.Cancelled
+	dryRun := s.Outcome == api.OutcomePlanned || s.Outcome == api.OutcomePlanBlocked
+	isError := !dryRun && code != exitOK && code != exitAttention && s.Outcome != api.OutcomeCancelled
 	if isError {
 		a.progress("Error: %s", s.Message)
 	}
@@ -101,7 +101,7 @@ func (a *app) printResult(s snapshot) error {
 	}
 	a.printFleet(s)
 	a.printOutcome(s)
-	if s.Outcome == api.Planned && s.HasChanges {
+	if s.Outcome == api.OutcomePlanned && s.HasChanges {
 		a.print("To carry out exactly this plan, replace --dry-run with --plan-hash %s", s.PlanHash)
 	}
 	return nil
@@ -112,7 +112,8 @@ func (a *app) printRestartAdvice(s snapshot) {
 	if s.lockHolderAdvice != "" {
 		a.progress("%s", s.lockHolderAdvice)
 	}
-	if s.restarted && slices.Contains([]api.Outcome{api.Refused, api.BadInput, api.Locked}, s.Outcome) {
+	if s.restarted &&
+		slices.Contains([]api.Outcome{api.OutcomeRefused, api.OutcomeBadInput, api.OutcomeLocked}, s.Outcome) {
 		a.progress("The request is kept. Fix the cause, and then repeat: eksflow restart %s", s.selectorFlags())
 	}
 }
@@ -132,7 +133,7 @@ func (a *app) printOutcome(s snapshot) {
 		a.print("  Waived %s", text.OneLine(waiver.Waiver))
 	}
 	a.printVersions(s)
-	if s.Outcome == api.Unchanged && len(s.Plan.Dropped)+len(s.Plan.Findings) > 0 {
+	if s.Outcome == api.OutcomeUnchanged && len(s.Plan.Dropped)+len(s.Plan.Findings) > 0 {
 		a.print("\n%s", planText(s.Plan))
 	}
 }
@@ -153,10 +154,10 @@ func (a *app) printWaiting(s snapshot) error {
 	case s.NeedsRestart:
 		a.printNeedsRestart(s)
 		return nil
-	case s.Phase == api.AwaitingApproval:
+	case s.Phase == api.PhaseAwaitingApproval:
 		a.print("The run is waiting for approval, at: %s\n  Approve it:  eksflow approve %s --plan-hash %s",
 			approvalStep(s).title, s.selectorFlags(), s.PlanHash)
-	case s.Phase == api.Paused:
+	case s.Phase == api.PhasePaused:
 		a.print("The run is paused.\n  Continue:    eksflow resume %s", s.selectorFlags())
 	default:
 		cause := "\n" + s.Blocked.Cause
@@ -206,15 +207,15 @@ func (a *app) printStatus(s snapshot) error {
 		}
 	}
 	a.printFleet(s)
-	if s.Phase == api.AwaitingApproval || s.Outcome == api.Planned || s.Outcome == api.PlanBlocked {
+	if s.Phase == api.PhaseAwaitingApproval || s.Outcome == api.OutcomePlanned || s.Outcome == api.OutcomePlanBlocked {
 		a.print("\n%s", planText(s.Plan))
 	}
 	switch s.Phase {
-	case api.AwaitingApproval, api.Blocked, api.Paused:
+	case api.PhaseAwaitingApproval, api.PhaseBlocked, api.PhasePaused:
 		a.print("")
 		return a.printWaiting(s)
-	case api.Planning, api.Queued, api.Running:
-	case api.Finished:
+	case api.PhasePlanning, api.PhaseQueued, api.PhaseRunning:
+	case api.PhaseFinished:
 		a.print("")
 		a.printOutcome(s)
 	}
@@ -224,15 +225,15 @@ func (a *app) printStatus(s snapshot) error {
 // phaseLabel returns the run's phase for display, with its outcome or what it waits for.
 func phaseLabel(s api.Status) string {
 	switch {
-	case s.Outcome == api.PlanBlocked:
+	case s.Outcome == api.OutcomePlanBlocked:
 		return "finished: " + planBlockedLabel + " (dry run)"
-	case s.Outcome == api.Planned:
+	case s.Outcome == api.OutcomePlanned:
 		return "finished: planned (dry run)"
-	case s.Phase == api.Finished:
+	case s.Phase == api.PhaseFinished:
 		return "finished: " + string(s.Outcome)
-	case s.Phase == api.Blocked:
+	case s.Phase == api.PhaseBlocked:
 		return "blocked (waiting for resume)"
-	case s.PauseRequested && s.Phase != api.Paused:
+	case s.PauseRequested && s.Phase != api.PhasePaused:
 		return string(s.Phase) + ", and pauses at its next safe point"
 	}
 	return string(s.Phase)

@@ -57,7 +57,7 @@ type approvalPrompt struct {
 }
 
 func currentPrompt(s snapshot) approvalPrompt {
-	if s.Phase != api.AwaitingApproval {
+	if s.Phase != api.PhaseAwaitingApproval {
 		return approvalPrompt{}
 	}
 	return approvalPrompt{approvalStep(s), s.PlanHash}
@@ -75,7 +75,9 @@ func approvalStep(s snapshot) (key stepKey) {
 
 // hasApproval reports whether any part of the run has been approved.
 func hasApproval(s snapshot) bool {
-	return slices.ContainsFunc(s.Interventions, func(in api.Intervention) bool { return in.Action == api.ApproveName })
+	return slices.ContainsFunc(s.Interventions, func(in api.Intervention) bool {
+		return in.Action == api.ApproveUpdate
+	})
 }
 
 // promptForApproval prompts at a terminal, or keeps following if this command does not prompt. With no

@@ -24,9 +24,9 @@ func TestOnlyYesApprovesAndOnlyNoCancelsARunUnderWay(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withFixture(t, func(t *testing.T, f fixture) {
-				run := f.openRun("upgrade", api.AwaitingApproval)
+				run := f.openRun("upgrade", api.PhaseAwaitingApproval)
 				if test.underWay {
-					run.status.Interventions = []api.Intervention{{Action: api.ApproveName}}
+					run.status.Interventions = []api.Intervention{{Action: api.ApproveUpdate}}
 				}
 				a := newApp(io.Discard, io.Discard)
 				a.client = f.fakeTemporal
@@ -43,7 +43,7 @@ func TestOnlyYesApprovesAndOnlyNoCancelsARunUnderWay(t *testing.T) {
 				require.NoError(t, prompter.handleAnswer(t.Context(), inputLine{text: test.answer}))
 
 				require.Equal(t, test.approves, len(run.updates) == 1)
-				require.Equal(t, test.cancels, run.status.Outcome == api.Cancelled)
+				require.Equal(t, test.cancels, run.status.Outcome == api.OutcomeCancelled)
 			})
 		})
 	}

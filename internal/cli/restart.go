@@ -91,7 +91,7 @@ func (a *app) restart(ctx context.Context, f restartFlags) error {
 // findRestartableRun returns the latest run with a workflow ID, if it is open or was left by an unfinished restart.
 func (a *app) findRestartableRun(ctx context.Context, workflowID string) (listedRun, error) {
 	run, err := a.findRunByID(ctx, runSelector{workflowID: workflowID})
-	successes := []api.Outcome{api.Done, api.Unchanged, api.NeedsAttention}
+	successes := []api.Outcome{api.OutcomeDone, api.OutcomeUnchanged, api.OutcomeNeedsAttention}
 	succeeded := slices.Contains(successes, api.Outcome(run.State))
 	switch {
 	case err != nil:
@@ -112,7 +112,7 @@ func (a *app) connectToRestart(ctx context.Context, run listedRun) error {
 			return err
 		}
 		if a.temporal.TaskQueue != run.taskQueue {
-			return outcomeError{api.Refused,
+			return outcomeError{api.OutcomeRefused,
 				fmt.Errorf("the run is on task queue %s, and this terminal's credentials are for %s. "+
 					"Use credentials in the run's account", run.taskQueue, a.temporal.TaskQueue)}
 		}

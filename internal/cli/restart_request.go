@@ -60,11 +60,11 @@ func (a *app) collectResumeOrSkip(stored *storedRun, event *history.HistoryEvent
 	update := event.GetWorkflowExecutionUpdateAcceptedEventAttributes().GetAcceptedRequest().GetInput()
 	arguments := cmp.Or(signal.GetInput(), update.GetArgs())
 	switch cmp.Or(signal.GetSignalName(), update.GetName()) {
-	case api.ResumeName:
+	case api.ResumeUpdate:
 		var resumption api.Resume
 		_, err = decodeInput(a.temporal.DataConverter, arguments, &resumption)
 		stored.resumes = append(stored.resumes, resumption)
-	case api.SkipName:
+	case api.SkipUpdate:
 		var skip api.Skip
 		_, err = decodeInput(a.temporal.DataConverter, arguments, &skip)
 		stored.skips = append(stored.skips, skip.Cluster)

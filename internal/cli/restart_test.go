@@ -15,11 +15,11 @@ func (f fixture) addLock(parent *fakeRun) *fakeRun {
 
 func TestRestartFreesTheLockAndStartsTheRequestWithoutItsApproval(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		old := f.openRun("upgrade", api.Blocked)
+		old := f.openRun("upgrade", api.PhaseBlocked)
 		stored := api.UpgradeInput{Cluster: api.ClusterRef{Name: shop.Name, Region: shop.Region}, Version: 34}
 		stored.AutoApprove = true
 		old.input = stored
-		old.events = append(old.events, signalEvent(api.ResumeName, api.Resume{ForceNodeGroups: []string{"web"}}))
+		old.events = append(old.events, signalEvent(api.ResumeUpdate, api.Resume{ForceNodeGroups: []string{"web"}}))
 		lock := f.addLock(old)
 
 		output := f.eksflow(exitOK, "restart shop")
@@ -34,7 +34,7 @@ func TestRestartFreesTheLockAndStartsTheRequestWithoutItsApproval(t *testing.T) 
 
 func TestRestartTerminatesNothingUnlessTheNewRunCanStart(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		old := f.openRun("upgrade", api.Blocked)
+		old := f.openRun("upgrade", api.PhaseBlocked)
 
 		f.eksflow(exitOK, "restart shop --dry-run")
 		require.True(t, lastInput[api.UpgradeInput](f).DryRun)
@@ -50,7 +50,7 @@ func TestRestartTerminatesNothingUnlessTheNewRunCanStart(t *testing.T) {
 
 func TestRepeatingAnInterruptedRestartFinishesIt(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		f.openRun("upgrade", api.Blocked).terminationReason = restartReason
+		f.openRun("upgrade", api.PhaseBlocked).terminationReason = restartReason
 
 		f.eksflow(exitOK, "restart shop")
 
@@ -66,12 +66,12 @@ func TestRestartedFleetStillSkipsItsSkippedClusters(t *testing.T) {
 			members[i].Name = name
 			members[i].Region = shop.Region
 		}
-		old := f.openRun("fleet", api.Running)
+		old := f.openRun("fleet", api.PhaseRunning)
 		old.workflowType = api.UpgradeFleetType
 		old.input = api.FleetInput{
 			Fleet: api.Fleet{Name: "all", Version: 34, Stages: []api.Stage{{Name: "prod", Clusters: members}}},
 		}
-		old.events = append(old.events, signalEvent(api.SkipName, api.Skip{Cluster: "canary"}))
+		old.events = append(old.events, signalEvent(api.SkipUpdate, api.Skip{Cluster: "canary"}))
 
 		f.eksflow(exitOK, "restart --workflow-id fleet --skip-cluster "+shopARN)
 
@@ -82,7 +82,7 @@ func TestRestartedFleetStillSkipsItsSkippedClusters(t *testing.T) {
 
 func TestRunOfAnotherReleaseCannotBeResumedAndCancelTerminatesIt(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
-		old := f.openRun("upgrade", api.Blocked)
+		old := f.openRun("upgrade", api.PhaseBlocked)
 		old.oldFormat = true
 		lock := f.addLock(old)
 

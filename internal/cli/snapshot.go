@@ -91,7 +91,7 @@ func (a *app) readSnapshot(ctx context.Context, run runRef) (snapshot, error) {
 	case listed.Open:
 		err = a.queryStatus(ctx, described, &s.Status)
 	default:
-		s.Phase = api.Finished
+		s.Phase = api.PhaseFinished
 		s.Result, err = a.readResult(ctx, listed)
 		if err == nil && protocol.HasOtherFormat(a.temporal.DataConverter, info.GetMemo()) {
 			event, _ := a.closeEvent(ctx, s.runRef) // The result was just read from this event.

@@ -20,7 +20,7 @@ func TestRunThatNoWorkerPicksUpIsTerminated(t *testing.T) {
 func TestOnlyAnIdenticalRequestAttaches(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
 		f.eksflow(exitOK, "upgrade shop --to 1.34 --detach")
-		f.runs[0].status.Phase = api.Running
+		f.runs[0].status.Phase = api.PhaseRunning
 
 		require.Contains(t, f.eksflow(exitOK, "upgrade shop --to 1.34 --detach"), "attached to run")
 		require.Len(t, f.runs, 1)

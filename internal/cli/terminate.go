@@ -96,16 +96,17 @@ func terminatedResult(run listedRun, reason string, cause error) api.Result {
 	switch reason {
 	case cancelReason:
 		return api.Result{
-			Outcome: api.Cancelled, Message: "Cancelled, with no worker.\n" + terminationLeftovers + "\n" + again,
+			Outcome: api.OutcomeCancelled,
+			Message: "Cancelled, with no worker.\n" + terminationLeftovers + "\n" + again,
 		}
 	case restartReason:
 		flag := run.restartTarget().selectorFlags()
-		return api.Result{Outcome: api.Cancelled, Message: fmt.Sprintf("eksflow restart ended this run.\n"+
+		return api.Result{Outcome: api.OutcomeCancelled, Message: fmt.Sprintf("eksflow restart ended this run.\n"+
 			"  Follow the new one:        eksflow watch %s\n  If there is none, repeat:  eksflow restart %s", flag,
 			flag)}
 	}
 	return api.Result{
-		Outcome: api.Failed,
+		Outcome: api.OutcomeFailed,
 		Message: fmt.Sprintf("Temporal ended the run: %v.\nAn update that EKS had accepted keeps running. %s",
 			cause, again),
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // maxPackedBytes is the packed size after which no more local files are read, since the request is far too large.
-const maxPackedBytes = 10 * spec.MaxRequest
+const maxPackedBytes = 10 * spec.MaxRequestSize
 
 const downloadAdvice = "For a published chart, give repo and version, or its oci address. " +
 	"Put anything else in S3: aws s3 cp FILE s3://BUCKET/FILE, with FILE from helm package or kubectl kustomize; " +
@@ -30,7 +30,7 @@ func (l *loader) isTooLarge() bool { return l.packedBytes > maxPackedBytes }
 // checkSize reports a request that is too large for Temporal, and names the fewest items to remove from it.
 func (l *loader) checkSize(file api.Cluster) {
 	total := jsonSize(file)
-	if total <= spec.MaxRequest {
+	if total <= spec.MaxRequestSize {
 		return
 	}
 	type sized struct {
@@ -43,7 +43,7 @@ func (l *loader) checkSize(file api.Cluster) {
 	}
 	slices.SortStableFunc(items, func(a, b sized) int { return cmp.Compare(b.size, a.size) })
 	var largest []string
-	for rest := total; rest > spec.MaxRequest && len(largest) < len(items); {
+	for rest := total; rest > spec.MaxRequestSize && len(largest) < len(items); {
 		item := items[len(largest)]
 		largest = append(largest, fmt.Sprintf("%s (%d kB)", item.name, item.size/1000))
 		rest -= item.size
@@ -51,7 +51,7 @@ func (l *loader) checkSize(file api.Cluster) {
 	l.problems.Add("",
 		"with its local files and values, compressed, it makes a request of %d kB, and the limit is %d kB. "+
 			"Have the worker download the largest: %s. "+downloadAdvice,
-		total/1000, spec.MaxRequest/1000, text.JoinFirst(largest, 8))
+		total/1000, spec.MaxRequestSize/1000, text.JoinFirst(largest, 8))
 }
 
 func jsonSize(value any) int {

@@ -38,13 +38,13 @@ func TestChartWithLargeRepetitiveCRDsFitsInOneRequest(t *testing.T) {
 	dir := t.TempDir()
 	// Like real CRDs, each of which repeats the schema of a pod, at a distance that gzip cannot see.
 	const schemaSize = 50_000
-	file, err := loadWithCharts(t, dir, strings.Repeat(randomText(1, schemaSize), spec.MaxRequest/schemaSize+1))
+	file, err := loadWithCharts(t, dir, strings.Repeat(randomText(1, schemaSize), spec.MaxRequestSize/schemaSize+1))
 	require.NoError(t, err)
 
 	// A release installed by an earlier eksflow counts as unchanged only if the chart's bytes are the same.
 	sent, _, err := helm.Pack(filepath.Join(dir, "c0"))
 	require.NoError(t, err)
-	require.Greater(t, len(sent), spec.MaxRequest)
+	require.Greater(t, len(sent), spec.MaxRequestSize)
 	received, err := spec.Unpack(sendToWorker(t, file).Value.Spec.Releases[0].Content)
 	require.NoError(t, err)
 	require.Equal(t, sent.Digest(), helm.Chart(received).Digest())

@@ -26,7 +26,7 @@ func (l *loader) mergeValues(at string, r *api.Release) {
 	var values helm.Values
 	merge := func(document json.RawMessage) error {
 		var layer helm.Values
-		if spec.Given(document) && utiljson.Unmarshal(document, &layer) != nil {
+		if spec.IsGiven(document) && utiljson.Unmarshal(document, &layer) != nil {
 			return errors.New("values must be an object")
 		}
 		values = helm.MergeValues(values, layer)
@@ -69,11 +69,11 @@ func (l *loader) checkLiteralSecrets(file api.Cluster, lines strict.Lines) {
 		return
 	}
 	for _, literal := range validate.LiteralSecrets(file) {
-		problem := strict.Problem{Path: literal.Path, Message: "it " + literalSecretMessage + literal.Otherwise()}
+		problem := strict.Problem{Path: literal.Path, Message: "it " + literalSecretMessage + literal.HarmlessAdvice()}
 		if where, elsewhere := l.valuePositions[literal.Path]; elsewhere && lines[literal.Path] == 0 {
 			problem.File = where.file
 			problem.Line = where.line
-			problem.Path = literal.InValues
+			problem.Path = literal.ValuesPath
 		}
 		l.problems = append(l.problems, problem)
 	}

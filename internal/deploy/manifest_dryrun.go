@@ -93,8 +93,8 @@ func (m *manifestItem) prepareForApply(ref api.ObjectRef, desired *kube.Object, 
 }
 
 // changedFields returns what the write would change.
-func (result dryRunResult) changedFields() []api.Field {
-	whole := api.Field{Path: result.ref.String(), From: "present"}
+func (result dryRunResult) changedFields() []api.FieldChange {
+	whole := api.FieldChange{Path: result.ref.String(), From: "present"}
 	switch {
 	case result.live == nil:
 		whole.From = ""
@@ -117,7 +117,7 @@ func (result dryRunResult) changedFields() []api.Field {
 		whole.To = "managed by " + kube.FieldManager
 		return slices.Insert(fields, 0, whole)
 	}
-	return []api.Field{whole}
+	return []api.FieldChange{whole}
 }
 
 // withoutLastApplied returns a copy without kubectl's last-applied annotation, which a takeover removes.

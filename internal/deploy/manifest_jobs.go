@@ -88,7 +88,7 @@ func (m *manifestItem) planSucceededJob(ctx context.Context, b *planBuilder, o *
 	if hasExtendedTTL(live, o.desired) {
 		seconds, _ := ttlOf(o.desired)
 		path := o.ref.String() + " spec.ttlSecondsAfterFinished"
-		b.fields = append(b.fields, api.Field{
+		b.fields = append(b.fields, api.FieldChange{
 			Path: path, From: fmt.Sprint(extendedTTLSeconds), To: fmt.Sprint(seconds),
 		})
 	}

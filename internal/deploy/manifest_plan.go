@@ -60,7 +60,7 @@ func (m *manifestItem) planObject(ctx context.Context, b *planBuilder, o *manife
 			"give it an API version that is served", "the manifest's own CRD does not serve "+version)
 	}
 	if m.Kube == nil || o.unknownKind != nil {
-		b.fields = append(b.fields, api.Field{Path: o.ref.String(), To: "created"})
+		b.fields = append(b.fields, api.FieldChange{Path: o.ref.String(), To: "created"})
 		switch {
 		case m.Kube == nil:
 		case kube.IsCustom(o.ref):

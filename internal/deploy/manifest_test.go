@@ -39,7 +39,7 @@ func TestManifestIsRecordedBeforeItsFirstWrite(t *testing.T) {
 func TestManifestIsPlannedWithoutKubernetesAccess(t *testing.T) {
 	planned, err := Deployer{Secrets: newResolver()}.Plan(t.Context(), manifestOf("base", configMap("a", "k: v")))
 	require.NoError(t, err)
-	require.Equal(t, []api.Field{{Path: "ConfigMap default/a", To: "created"}}, planned.Change.Fields)
+	require.Equal(t, []api.FieldChange{{Path: "ConfigMap default/a", To: "created"}}, planned.Change.Fields)
 }
 
 func TestApplyRefusesContentThatWasNotPlanned(t *testing.T) {

@@ -151,7 +151,7 @@ func (p patchItem) buildBody(ctx context.Context, live *kube.Object, old invento
 		return nil, nil
 	}
 	operations := []any{requireResourceVersion(live)}
-	if applied != "" && old.Patch != nil && old.Patch.Type == api.JSONPatch && spec.Given(old.Patch.Restore) {
+	if applied != "" && old.Patch != nil && old.Patch.Type == api.JSONPatch && spec.IsGiven(old.Patch.Restore) {
 		// An earlier version of this patch is undone first.
 		undo, err := p.resolvePatch(ctx, p.Target, old.Patch.Restore)
 		if err != nil {
@@ -194,7 +194,7 @@ func (p patchItem) buildPlan(ctx context.Context, b *planBuilder, old inventory.
 	b.change.Title = fmt.Sprintf("Apply patch %s to %s", p.Name, p.Target)
 	b.Recheck = fmt.Sprintf("Check that patch %s is still applied", p.Name)
 	b.Kind = plan.ApplyPatch
-	b.fields = []api.Field{{Path: p.Target.String(), To: "patched"}}
+	b.fields = []api.FieldChange{{Path: p.Target.String(), To: "patched"}}
 	if p.Kube == nil {
 		return p.buildRecord(), nil
 	}

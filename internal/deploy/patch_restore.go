@@ -14,7 +14,7 @@ import (
 func (d Deployer) buildRestoreBody(
 	ctx context.Context, name string, patch inventory.Patch, live *kube.Object,
 ) ([]byte, error) {
-	if live == nil || !spec.Given(patch.Restore) {
+	if live == nil || !spec.IsGiven(patch.Restore) {
 		return nil, nil
 	}
 	undo, err := d.resolvePatch(ctx, patch.Target, patch.Restore)

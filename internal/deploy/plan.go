@@ -40,7 +40,7 @@ func (d Deployer) Plan(ctx context.Context, request Request) (apply.ItemPlan, er
 	}
 	record = withItemFields(record, request.AnyItem, true)
 	if len(b.fields) == 0 && !inventory.IsUpToDate(old, record) {
-		b.fields = []api.Field{{Path: "inventory record", To: "updated once the item is ready"}}
+		b.fields = []api.FieldChange{{Path: "inventory record", To: "updated once the item is ready"}}
 	}
 	if len(b.fields) > 0 {
 		b.Change = new(summarize(b.change, b.fields, b.objects, request.MaxFields))
@@ -55,7 +55,7 @@ func (d Deployer) Plan(ctx context.Context, request Request) (apply.ItemPlan, er
 type planBuilder struct {
 	apply.ItemPlan
 	change api.Change
-	fields []api.Field
+	fields []api.FieldChange
 	// objects are all of the item's objects, and deletes is what applying the item deletes.
 	objects []api.ObjectRef
 	deletes []api.Deletion
@@ -76,21 +76,21 @@ func (b *planBuilder) addFinding(to *[]api.Finding, severity api.Severity, check
 }
 
 func (b *planBuilder) addBlocker(check, object, fix string, cause any) {
-	b.addFinding(&b.Findings, api.Blocker, check, object, fix, cause)
+	b.addFinding(&b.Findings, api.SeverityBlocker, check, object, fix, cause)
 }
 
 func (b *planBuilder) addWarning(check, object, fix string, cause any) {
-	b.addFinding(&b.Findings, api.Warning, check, object, fix, cause)
+	b.addFinding(&b.Findings, api.SeverityWarning, check, object, fix, cause)
 }
 
 // addConditionalBlocker adds a blocker that is lifted if an item that this one depends on changes first.
 func (b *planBuilder) addConditionalBlocker(check, object, fix string, cause any) {
-	b.addFinding(&b.ConditionalBlockers, api.Blocker, check, object, fix, cause)
+	b.addFinding(&b.ConditionalBlockers, api.SeverityBlocker, check, object, fix, cause)
 }
 
 // addVersionBlocker adds a blocker that is lifted if the cluster is upgraded before the item is applied.
 func (b *planBuilder) addVersionBlocker(check, object, fix string, cause any) {
-	b.addFinding(&b.VersionBlockers, api.Blocker, check, object, fix, cause)
+	b.addFinding(&b.VersionBlockers, api.SeverityBlocker, check, object, fix, cause)
 }
 
 // setObjects records the objects that the item has and the Namespaces that it needs, so that the planner lets no other
@@ -119,7 +119,7 @@ func (b *planBuilder) setObjects(old inventory.Record, request Request) {
 // showsChangeTo reports whether the plan shows a changed field of the object.
 func (b *planBuilder) showsChangeTo(ref api.ObjectRef) bool {
 	prefix := ref.String()
-	return slices.ContainsFunc(b.Change.Fields, func(field api.Field) bool {
+	return slices.ContainsFunc(b.Change.Fields, func(field api.FieldChange) bool {
 		return strings.HasPrefix(field.Path, prefix)
 	})
 }

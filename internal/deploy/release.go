@@ -90,7 +90,7 @@ func (d Deployer) loadRelease(ctx context.Context, request Request) (_ deployabl
 // with helm -f.
 func (r *releaseItem) unresolvedValues() helm.Values {
 	values := helm.Values{}
-	if spec.Given(r.Values) {
+	if spec.IsGiven(r.Values) {
 		_ = json.Unmarshal(r.Values, &values) // Validation has checked that it is an object.
 	}
 	return values

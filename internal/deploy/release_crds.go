@@ -18,7 +18,7 @@ type chartCRD struct {
 	object *kube.Object
 	exists bool
 	// fields are what applying it would change.
-	fields []api.Field
+	fields []api.FieldChange
 	// live and after are set if it is to be updated.
 	live, after *kube.Object
 }
@@ -40,7 +40,7 @@ func (r *releaseItem) loadCRDs(ctx context.Context) ([]chartCRD, error) {
 		}
 		for _, object := range objects {
 			crd := chartCRD{ref: manifest.RefOf(object), object: object}
-			crd.fields = []api.Field{{Path: crd.ref.String(), To: "created"}}
+			crd.fields = []api.FieldChange{{Path: crd.ref.String(), To: "created"}}
 			if err := r.compareCRD(ctx, &crd); err != nil {
 				return nil, err
 			}

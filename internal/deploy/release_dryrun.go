@@ -23,7 +23,7 @@ func (r *releaseItem) planObject(ctx context.Context, b *planBuilder, o releaseO
 		return err
 	}
 	if live == nil || live.GetDeletionTimestamp() != nil {
-		created := api.Field{Path: o.ref.String(), To: "created"}
+		created := api.FieldChange{Path: o.ref.String(), To: "created"}
 		if o.deployed {
 			created.To = "created again"
 		}
@@ -38,14 +38,16 @@ func (r *releaseItem) planObject(ctx context.Context, b *planBuilder, o releaseO
 	case owner.release.Name == "":
 		b.addBlocker(ownerCheck, r.describeObject(o), r.ownershipFix(o.ref),
 			"it exists already, and neither Helm nor eksflow made it")
-		b.fields = append(b.fields, api.Field{Path: o.ref.String(), From: "present", To: "taken over"})
+		b.fields = append(b.fields, api.FieldChange{Path: o.ref.String(), From: "present", To: "taken over"})
 		return nil
 	default:
 		from := inventory.ReleaseID(owner.release.Namespace, owner.release.Name)
 		b.TakesFrom = append(b.TakesFrom, apply.ReleaseObject{Object: plan.RefOf(o.ref), Release: from})
 	}
 	if !o.served {
-		b.fields = append(b.fields, api.Field{Path: o.ref.String(), From: live.GetAPIVersion(), To: o.ref.APIVersion})
+		b.fields = append(b.fields, api.FieldChange{
+			Path: o.ref.String(), From: live.GetAPIVersion(), To: o.ref.APIVersion,
+		})
 		return nil
 	}
 

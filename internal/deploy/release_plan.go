@@ -50,11 +50,13 @@ func (r *releaseItem) setTitle(b *planBuilder, revision *helm.Revision, old inve
 		b.change.Title = "Install " + r.String()
 	case !last.IsDeployed():
 		b.change = api.Change{Title: "Upgrade " + r.String(), Disruptive: true}
-		b.fields = slices.Insert(b.fields, 0, api.Field{Path: "status", From: last.Status(), To: "deployed"})
+		b.fields = slices.Insert(b.fields, 0, api.FieldChange{Path: "status", From: last.Status(), To: "deployed"})
 	case revision != last:
 		b.change = api.Change{Title: "Upgrade " + r.String(), Disruptive: true}
 		if len(r.diffChartAndValues()) == 0 {
-			b.fields = slices.Insert(b.fields, 0, api.Field{Path: "chart", From: last.Chart(), To: "rendered again"})
+			b.fields = slices.Insert(b.fields, 0, api.FieldChange{
+				Path: "chart", From: last.Chart(), To: "rendered again",
+			})
 		}
 	case len(b.fields) > 0:
 		b.change = api.Change{Title: "Repair " + r.String(), Disruptive: true}
@@ -123,7 +125,7 @@ func (r *releaseItem) planNamespace(ctx context.Context, b *planBuilder, work re
 	}
 	live, err := r.Kube.Get(ctx, namespace)
 	if live == nil && err == nil {
-		b.fields = append(b.fields, api.Field{Path: namespace.String(), To: "created"})
+		b.fields = append(b.fields, api.FieldChange{Path: namespace.String(), To: "created"})
 	}
 	return err
 }
@@ -172,7 +174,9 @@ func (r *releaseItem) planHook(ctx context.Context, b *planBuilder, hook release
 	}
 	for _, o := range hook.objects {
 		if !hook.hasSucceeded(o) {
-			b.fields = append(b.fields, api.Field{Path: o.ref.String(), To: "run as a " + string(hook.event) + " hook"})
+			b.fields = append(b.fields, api.FieldChange{
+				Path: o.ref.String(), To: "run as a " + string(hook.event) + " hook",
+			})
 		}
 		live, err := r.getLive(ctx, o)
 		if err != nil {

@@ -47,16 +47,16 @@ func (r *releaseItem) checkLostValues(old inventory.Record) error {
 }
 
 // diffChartAndValues returns how the chart and the values differ from the last revision's.
-func (r *releaseItem) diffChartAndValues() []api.Field {
-	chart := api.Field{Path: "chart", To: fmt.Sprintf("%s (%.8s)", r.chartInfo.NameAndVersion, r.chart.Digest())}
+func (r *releaseItem) diffChartAndValues() []api.FieldChange {
+	chart := api.FieldChange{Path: "chart", To: fmt.Sprintf("%s (%.8s)", r.chartInfo.NameAndVersion, r.chart.Digest())}
 	last := r.history.Last()
 	if last == nil {
-		return append([]api.Field{chart}, r.diffValues(nil, r.values, r.unresolvedValues())...)
+		return append([]api.FieldChange{chart}, r.diffValues(nil, r.values, r.unresolvedValues())...)
 	}
 	r.Secrets.RememberIn(last.Values())
 	fields := r.diffValues(last.Values(), r.values, r.unresolvedValues())
 	if len(fields) == 0 && !helm.EqualValues(last.Values(), r.values) {
-		fields = []api.Field{{Path: "values", From: "as stored", To: "with different nulls or empty maps"}}
+		fields = []api.FieldChange{{Path: "values", From: "as stored", To: "with different nulls or empty maps"}}
 	}
 	// Another client's revision has no chart digest, so desiredRevision compares what its chart renders.
 	chart.From = last.Chart()

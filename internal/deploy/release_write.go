@@ -26,7 +26,7 @@ var (
 type objectUpdate struct {
 	// patch is nil if nothing would change.
 	patch            []byte
-	fields           []api.Field
+	fields           []api.FieldChange
 	controllerFields []helm.ControllerField
 	// after is the dry run's result.
 	after     *kube.Object
@@ -63,7 +63,7 @@ func (r *release) dryRunMerge(
 		update.patch, helmDryRun)
 	update.dryRunErr = dryRunErr
 	if dryRunErr != nil {
-		update.fields = []api.Field{{Path: ref.String(), From: "present", To: "changed"}}
+		update.fields = []api.FieldChange{{Path: ref.String(), From: "present", To: "changed"}}
 		return update, nil //nolint:nilerr // The dry run's error is part of the result.
 	}
 	// Diff the dry run's result: only the API server knows that 0.5 equals 500m, and what defaults and webhooks

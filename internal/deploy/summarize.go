@@ -14,7 +14,7 @@ const objectsPerField = 5
 
 // summarize adds fields to change, within the item's limit. An object whose fields do not fit is reduced to one line,
 // so that one large diff does not hide the changes to other objects.
-func summarize(change api.Change, fields []api.Field, objects []api.ObjectRef, limit int) api.Change {
+func summarize(change api.Change, fields []api.FieldChange, objects []api.ObjectRef, limit int) api.Change {
 	if len(fields) <= limit {
 		return plan.WithFields(change, fields, limit)
 	}
@@ -23,7 +23,7 @@ func summarize(change api.Change, fields []api.Field, objects []api.ObjectRef, l
 		isObject[ref.String()] = true
 	}
 	var order []string
-	byObject := map[string][]api.Field{}
+	byObject := map[string][]api.FieldChange{}
 	for _, field := range fields {
 		words := strings.SplitN(field.Path, " ", 3)
 		object := strings.Join(words[:min(len(words), 2)], " ")
@@ -36,7 +36,7 @@ func summarize(change api.Change, fields []api.Field, objects []api.ObjectRef, l
 		byObject[object] = append(byObject[object], field)
 	}
 
-	var summary []api.Field
+	var summary []api.FieldChange
 	remaining := limit
 	omitted := 0
 	for _, object := range order {
@@ -49,7 +49,7 @@ func summarize(change api.Change, fields []api.Field, objects []api.ObjectRef, l
 			remaining -= shown
 			omitted = omitted + len(objectFields) - shown
 		default:
-			summary = append(summary, api.Field{
+			summary = append(summary, api.FieldChange{
 				Path: object, From: "present", To: "changed in " + text.Count(len(objectFields), "field"),
 			})
 		}

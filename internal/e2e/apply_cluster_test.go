@@ -32,13 +32,13 @@ func TestEveryExampleConvergesAndImports(t *testing.T) {
 				return h.eksflow(append([]string{"apply", "-f", file, "--name", h.name, "-o", "json"}, args...)...).
 					wantExit(0).decodeRun()
 			}
-			require.Equal(t, api.Done, apply("--plan-hash", apply("--dry-run").PlanHash).Outcome)
+			require.Equal(t, api.OutcomeDone, apply("--plan-hash", apply("--dry-run").PlanHash).Outcome)
 			eventually(t, "every pod to run", func() bool {
 				return !strings.Contains(h.kubectl("get", "pods", "-A"), "Pending")
 			})
 
 			h.requireNoWrites(func() {
-				require.Equal(t, api.Unchanged, apply("--yes", "--prune").Outcome)
+				require.Equal(t, api.OutcomeUnchanged, apply("--yes", "--prune").Outcome)
 				imported := h.writeFile("imported.yaml", h.eksflow("import", h.name).wantExit(0).stdout.String())
 				require.Empty(t,
 					h.eksflow("apply", "-f", imported, "--dry-run", "-o", "json").wantExit(0).decodeRun().Plan.Actions)

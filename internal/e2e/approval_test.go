@@ -15,12 +15,12 @@ func TestPlanWaitsForApprovalOfItsHash(t *testing.T) {
 	h := setupCluster(t, clusterWithOldGroups("web"))
 	const otherHash = "0123456789abcdef"
 	dry := h.upgrade("1.34", "--dry-run", "-o", "json").wantExit(0).decodeRun()
-	require.Equal(t, api.Planned, dry.Outcome)
+	require.Equal(t, api.OutcomePlanned, dry.Outcome)
 	require.True(t, dry.HasChanges)
 	h.upgrade("1.34", "--plan-hash", otherHash, "--yes").wantExit(3).wantOutput(dry.PlanHash)
 	h.upgrade("1.34", "--approval-timeout", "1s", "--detach").wantExit(0)
 	eventually(t, "the approval to time out", func() bool {
-		return h.eksflow("status", h.name, "-o", "json").wantExit(0).decodeRun().Outcome == api.Refused
+		return h.eksflow("status", h.name, "-o", "json").wantExit(0).decodeRun().Outcome == api.OutcomeRefused
 	})
 
 	waiting := h.upgrade("1.34", "-o", "json").wantExit(4).
@@ -106,7 +106,7 @@ func TestRunsThatStartTogetherHaveOneWriter(t *testing.T) {
 	loser := -1
 	eventually(t, "one run to give way", func() bool {
 		for i, id := range runs {
-			if h.queryStatus(id).Outcome == api.Locked {
+			if h.queryStatus(id).Outcome == api.OutcomeLocked {
 				loser = i
 			}
 		}
@@ -129,7 +129,7 @@ func TestCancelReportsOperationsStillRunning(t *testing.T) {
 	again := h.upgrade("1.34", "--yes").wantOutput("attached", update)
 
 	cancelled := h.eksflow("cancel", h.name, "-o", "json").wantExit(0).decodeRun()
-	require.Equal(t, api.Cancelled, cancelled.Outcome)
+	require.Equal(t, api.OutcomeCancelled, cancelled.Outcome)
 	require.Len(t, cancelled.StillRunning, 1)
 	require.Equal(t, update, cancelled.StillRunning[0].UpdateID)
 	again.wantExit(1).wantOutput("keeps running: EKS update " + update + " (node group a to 1.34)")

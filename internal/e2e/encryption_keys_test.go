@@ -42,7 +42,7 @@ func TestAnotherKeyOfTheSameNameIsAnErrorAboutKeys(t *testing.T) {
 
 	worker.stop(syscall.SIGTERM)
 	right.startWorker()
-	require.Equal(t, api.AwaitingApproval,
+	require.Equal(t, api.PhaseAwaitingApproval,
 		right.eksflow("status", right.name, "-o", "json").wantExit(0).decodeRun().Phase)
 	require.Empty(t, right.awsWrites())
 }

@@ -167,17 +167,17 @@ func TestHistoryOfALargeFleetStaysBounded(t *testing.T) {
 	standIn.RegisterWorkflow(workflows.UpgradeFleet)
 	standIn.RegisterWorkflowWithOptions(func(_ workflow.Context, in api.UpgradeInput) (api.Result, error) {
 		result := api.Result{
-			Outcome: api.Done, Plan: &api.Plan{Hash: "0123456789abcdef", Upgrade: &api.UpgradePlan{From: 33}},
+			Outcome: api.OutcomeDone, Plan: &api.Plan{Hash: "0123456789abcdef", Upgrade: &api.UpgradePlan{From: 33}},
 		}
 		if result.Plan.Actions = []api.Action{
 			{Change: api.Change{Title: strings.Repeat("a plan of a usual size ", 400)}},
 		}; in.DryRun {
-			result.Outcome = api.Planned
+			result.Outcome = api.OutcomePlanned
 		}
 		return result, nil
 	}, workflow.RegisterOptions{Name: api.UpgradeClusterType})
 	standIn.RegisterWorkflowWithOptions(func(workflow.Context) (api.Result, error) {
-		return api.Result{Outcome: api.Done}, nil
+		return api.Result{Outcome: api.OutcomeDone}, nil
 	}, workflow.RegisterOptions{Name: api.CheckClusterType})
 	require.NoError(t, standIn.Start())
 	defer standIn.Stop()

@@ -90,7 +90,7 @@ func TestPauseStopsAtASafePointAndAChangedPlanNeedsApproval(t *testing.T) {
 	require.NoError(t, err)
 	changed := h.eksflow("resume", h.name, "-o", "json").wantExit(4).
 		wantOutput("Update add-on aws-ebs-csi-driver").decodeRun()
-	require.Equal(t, api.AwaitingApproval, changed.Phase)
+	require.Equal(t, api.PhaseAwaitingApproval, changed.Phase)
 	require.Equal(t, []string{"a 1.34"}, h.startedUpdates())
 	h.eksflow("approve", h.name, "--plan-hash", hash).wantExit(3)
 

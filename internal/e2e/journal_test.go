@@ -145,7 +145,7 @@ func (h *harness) waitForStep(workflowID string, test func(*api.Step) bool) (fou
 	h.t.Helper()
 	eventually(h.t, "the status to show a step", func() bool {
 		status := h.queryStatus(workflowID)
-		require.NotEqual(h.t, api.Finished, status.Phase, status.Message)
+		require.NotEqual(h.t, api.PhaseFinished, status.Phase, status.Message)
 		for _, step := range status.Steps {
 			if step.State == api.StepRunning && test(step) {
 				found = step

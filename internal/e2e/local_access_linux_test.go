@@ -89,7 +89,7 @@ func TestOnlyTheOwnerReachesTheLocalServer(t *testing.T) {
 	}
 	require.Equal(t, "["+link[2]+"]", fmt.Sprint(open), "the Web UI's is the only port")
 	requireReadOnlyUI(httpEndpoint{t, link[1]}, "eksflow", id)
-	require.Equal(t, api.AwaitingApproval,
+	require.Equal(t, api.PhaseAwaitingApproval,
 		l.run("status", l.name, "--local", "-o", "json").wantExit(0).decodeRun().Phase)
 
 	// The server listens on a socket, in a folder that only the owner can enter.

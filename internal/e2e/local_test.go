@@ -127,7 +127,7 @@ func TestLocalRunSurvivesCtrlCAndKillsAndThenLeavesNothingRunning(t *testing.T) 
 	time.Sleep(8 * time.Second) // Longer than idle processes linger.
 	l.waitForPolls(1)
 	first := l.run("status", l.name, "--local", "-o", "json").wantExit(0).decodeRun()
-	require.Equal(t, api.Running, first.Phase)
+	require.Equal(t, api.PhaseRunning, first.Phase)
 	stranger := localInstall{
 		l.withEnv(map[string]string{
 			"AWS_ACCESS_KEY_ID":     sandbox.env["AWS_ACCESS_KEY_ID"],

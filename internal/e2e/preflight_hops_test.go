@@ -93,7 +93,7 @@ func TestPreflightFindsProblemsOfLaterHops(t *testing.T) {
 		h := h.forSubtest(t)
 		require.Contains(t, h.finding(dry.Plan.Blockers(), "eks-insights", "Deprecated").Message,
 			"WARNING now, and will be an ERROR on 1.33")
-		require.False(t, h.finding(findings, "eks-insights", "health").Stops())
+		require.False(t, h.finding(findings, "eks-insights", "health").IsBlocking())
 	})
 	t.Run("hybrid nodes are left to their owner", func(t *testing.T) {
 		require.Contains(t, h.forSubtest(t).finding(findings, "kubelet-skew", "hybrid nodes").Fix,

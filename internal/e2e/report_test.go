@@ -55,7 +55,7 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 	waiver := dry.Plan.Blockers()[0].Waiver
 	run := h.upgrade("1.34", "--waive", waiver, "--skip-node-group", "late", "-o", "json").wantExit(4).decodeRun()
 	require.NoError(t,
-		sandbox.temporal.SignalWorkflow(h.ctx, run.WorkflowID, "", api.ApproveName, api.Approval{By: badName}))
+		sandbox.temporal.SignalWorkflow(h.ctx, run.WorkflowID, "", api.ApproveUpdate, api.Approval{By: badName}))
 	h.waitForEvent("UpdateNodegroupVersion", journal.Failed)
 	job.eksflow("watch", h.name).wantExit(4)
 	require.Contains(t, h.readFile(summary), `\<img src=x onerror=alert(1)\> is \| not \*ready\*`)
@@ -133,7 +133,7 @@ func TestReportsAndJobSummariesOfARunAndOfAFleet(t *testing.T) {
 
 // continueAsNewWorkflow is a stub for a fleet, which continues as new only after hundreds of clusters.
 func continueAsNewWorkflow(ctx workflow.Context, times int) error {
-	workflow.GetSignalChannel(ctx, api.ResumeName).Receive(ctx, nil)
+	workflow.GetSignalChannel(ctx, api.ResumeUpdate).Receive(ctx, nil)
 	if times == 0 {
 		return nil
 	}
@@ -147,12 +147,12 @@ func TestReportSpansRunsThatContinuedAsNew(t *testing.T) {
 	stub.RegisterWorkflow(continueAsNewWorkflow)
 	require.NoError(t, stub.Start())
 	defer stub.Stop()
-	run, err := sandbox.temporal.SignalWithStartWorkflow(ctx, id, api.ResumeName, nil,
+	run, err := sandbox.temporal.SignalWithStartWorkflow(ctx, id, api.ResumeUpdate, nil,
 		client.StartWorkflowOptions{TaskQueue: id}, continueAsNewWorkflow, 1)
 	require.NoError(t, err)
 	first := run.GetRunID()
 	require.Error(t, run.GetWithOptions(ctx, nil, client.WorkflowRunGetOptions{DisableFollowingRuns: true}))
-	require.NoError(t, sandbox.temporal.SignalWorkflow(ctx, id, "", api.ResumeName, nil))
+	require.NoError(t, sandbox.temporal.SignalWorkflow(ctx, id, "", api.ResumeUpdate, nil))
 	require.NoError(t, run.Get(ctx, nil))
 
 	record, err := runreport.Reader{

@@ -32,7 +32,7 @@ func requireNeedsRestart(t *testing.T, eksflow func(...string) *process, name st
 		NeedsRestart bool
 	}](eksflow("status", name, "-o", "json").wantExit(0))
 	require.True(t, status.NeedsRestart)
-	require.Equal(t, api.Blocked, status.Phase)
+	require.Equal(t, api.PhaseBlocked, status.Phase)
 	eksflow("watch", name).wantExit(4).wantOutput(advice)
 	for _, verb := range []string{"approve", "resume", "pause"} {
 		eksflow(verb, name).wantExit(3).wantOutput("did not "+verb, advice)
@@ -97,7 +97,7 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 	request := `{` + h.clusterJSON() + `,"version":"1.34","autoApprove":true,"steady":"0s","maxParallelNodeGroups":7}`
 	h.startFormatOneRun(server, h.name, id, request)
 	require.NoError(t,
-		server.SignalWorkflow(h.ctx, id, "", api.ResumeName, api.Resume{ForceNodeGroups: []string{"web"}}))
+		server.SignalWorkflow(h.ctx, id, "", api.ResumeUpdate, api.Resume{ForceNodeGroups: []string{"web"}}))
 	h.startWorker()
 	eventually(t, "the new worker to hand the write back", func() bool {
 		pending := must(server.DescribeWorkflow(h.ctx, id, ""))(h).RawResponse.GetPendingActivities()
@@ -120,7 +120,7 @@ func TestRunOfAnotherFormatWritesNothingUntilItIsRestartedAndApproved(t *testing
 		wantOutput("Not carried over: --force-node-group web", "The request is kept")
 	waiting := h.eksflow("restart", h.name, "-o", "json").wantExit(4).decodeRun()
 	require.Equal(t, []string{id, hash}, []string{waiting.WorkflowID, waiting.PlanHash})
-	require.Equal(t, api.AwaitingApproval, waiting.Phase, "the request's own approval was for another plan")
+	require.Equal(t, api.PhaseAwaitingApproval, waiting.Phase, "the request's own approval was for another plan")
 	require.Empty(t, h.awsWrites())
 
 	first := must(server.GetWorkflowHistory(h.ctx, id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT).Next())(h)

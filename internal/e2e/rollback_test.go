@@ -62,7 +62,7 @@ func TestRollbackLeavesEverythingOnTheOldVersion(t *testing.T) {
 		h.temporal("execute", "RollbackCluster", h.name,
 			`{`+h.clusterJSON()+`,"rollSelfManaged":true,"steady":"0s","autoApprove":true}`).wantExit(0)).Result
 
-	require.Equal(t, api.Done, result.Outcome, result.Attention)
+	require.Equal(t, api.OutcomeDone, result.Outcome, result.Attention)
 	require.Equal(t, []string{"web 1.33", "coredns", "kube-proxy", "vpc-cni", "vpc-cni", "control plane 1.33"},
 		h.startedUpdates()[upgraded:])
 	require.NotContains(t, string(h.awsCalls("UpdateClusterVersion")[1].Request), `"force":true`)

@@ -268,7 +268,7 @@ func (p *productionCluster) testRestoreAfterCancel() {
 	<-run.done
 
 	result := run.decodeRun()
-	require.Equal(p.t, api.Cancelled, result.Outcome)
+	require.Equal(p.t, api.OutcomeCancelled, result.Outcome)
 	require.NotContains(p.t,
 		p.kubectl("get", "validatingadmissionpolicies,validatingadmissionpolicybindings"), "eksflow")
 	require.NotEqual(p.t, before, settings())

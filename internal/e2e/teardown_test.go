@@ -63,7 +63,7 @@ func TestTeardownLeavesNothingAndSparesOtherClusters(t *testing.T) {
 		`{"cluster":{"name":"`+h.name+`","region":"us-west-2","account":"`+account+`"},"confirm":"`+h.name+
 			`","volumes":"delete","autoApprove":true}`).wantExit(0)).Result
 
-	require.Equal(t, api.Done, result.Outcome)
+	require.Equal(t, api.OutcomeDone, result.Outcome)
 	require.False(t, h.clusterExists())
 	require.Empty(t, h.taggedResources(h.name))
 	require.Empty(t, h.awsCalls("DeleteLoadBalancer", "DeleteVolume", "TerminateInstances"),

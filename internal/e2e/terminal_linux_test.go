@@ -61,7 +61,7 @@ func TestEachQuestionAtATerminalGetsItsOwnAnswer(t *testing.T) {
 	asks(screen, first)
 	screen.typeKeys("\n")
 	screen.wantExit(1)
-	require.Equal(t, api.Cancelled, h.eksflow("status", name, "-o", "json").wantExit(0).decodeRun().Outcome)
+	require.Equal(t, api.OutcomeCancelled, h.eksflow("status", name, "-o", "json").wantExit(0).decodeRun().Outcome)
 
 	// Half an answer is on the screen when somebody else approves. Enter then neither approves the stage nor cancels.
 	screen = h.startInTerminal("fleet", "upgrade", "-f", file)

@@ -24,7 +24,7 @@ func TestClusterMadeWithTheAWSCLIIsUpgradedByTheTemporalCLI(t *testing.T) {
 	result := decodeStdout[struct{ Result api.Result }](
 		h.temporal("execute", "UpgradeCluster", h.name,
 			`{`+h.clusterJSON()+`,"version":"1.34","steady":"1s","autoApprove":true}`).wantExit(0)).Result
-	require.Equal(t, api.Done, result.Outcome)
+	require.Equal(t, api.OutcomeDone, result.Outcome)
 	require.True(t, result.HasChanges)
 	require.Equal(t,
 		[]string{"control plane 1.33", "kube-proxy", "web 1.33", "control plane 1.34", "kube-proxy", "web 1.34"},
@@ -77,7 +77,7 @@ func TestNothingMovesUntilTheControlPlaneUpdateIsSuccessful(t *testing.T) {
 	h.requireVersion("1.34")
 
 	again := h.upgrade("1.34", "--yes", "-o", "json").wantExit(0).decodeRun()
-	require.Equal(t, api.Unchanged, again.Outcome)
+	require.Equal(t, api.OutcomeUnchanged, again.Outcome)
 	require.False(t, again.HasChanges)
 	require.Len(t, h.awsWrites(), 3, "asking twice writes nothing")
 }
@@ -229,7 +229,7 @@ func TestNodeGroupsRollInParallelUpToTheLimit(t *testing.T) {
 
 	// A node that is left behind is never plain success.
 	result := run.wantExit(6).decodeRun()
-	require.Equal(t, api.NeedsAttention, result.Outcome)
+	require.Equal(t, api.OutcomeNeedsAttention, result.Outcome)
 	require.Contains(t, result.Attention[0], "1 node not on 1.34")
 	require.ElementsMatch(t, []string{"a 1.34", "b 1.34", "c 1.34"}, h.startedUpdates())
 	require.Equal(t, 2, h.maxConcurrentOperations())

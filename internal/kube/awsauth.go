@@ -79,23 +79,23 @@ func (c *Client) parseAWSAuth(object *corev1.ConfigMap) (*AWSAuth, error) {
 	return a, nil
 }
 
-func mappingOf(node *yaml.Node) api.Mapping {
+func mappingOf(node *yaml.Node) api.AwsAuthMapping {
 	var entry authEntry
 	_ = node.Decode(&entry) // parseAWSAuth has already decoded the whole list.
-	return api.Mapping(entry)
+	return api.AwsAuthMapping(entry)
 }
 
 // Mappings lists roles, then users. A fallback entry is listed as its role's mapping if mapRoles lacks that role, and
 // is otherwise left out.
-func (a *AWSAuth) Mappings() []api.Mapping {
-	var mappings []api.Mapping
+func (a *AWSAuth) Mappings() []api.AwsAuthMapping {
+	var mappings []api.AwsAuthMapping
 	for _, node := range slices.Concat(a.lists[mapRoles].Content, a.lists[mapUsers].Content) {
 		mapping := mappingOf(node)
 		role, isFallback := fallbackRole(mapping)
 		switch {
 		case !isFallback:
 			mappings = append(mappings, mapping)
-		case !slices.ContainsFunc(mappings, func(m api.Mapping) bool {
+		case !slices.ContainsFunc(mappings, func(m api.AwsAuthMapping) bool {
 			return spec.MappingARN(m) == spec.MappingARN(role)
 		}):
 			mappings = append(mappings, role)
@@ -105,7 +105,7 @@ func (a *AWSAuth) Mappings() []api.Mapping {
 }
 
 // Find returns the mapping for an ARN, or nil.
-func (a *AWSAuth) Find(arn string) *api.Mapping {
+func (a *AWSAuth) Find(arn string) *api.AwsAuthMapping {
 	for _, mapping := range a.Mappings() {
 		if spec.MappingARN(mapping) == arn {
 			return &mapping
@@ -115,7 +115,7 @@ func (a *AWSAuth) Find(arn string) *api.Mapping {
 }
 
 // Set adds a mapping, or updates the fields that are set in it.
-func (a *AWSAuth) Set(want api.Mapping) error {
+func (a *AWSAuth) Set(want api.AwsAuthMapping) error {
 	key := mapUsers
 	if want.RoleARN != "" {
 		key = mapRoles

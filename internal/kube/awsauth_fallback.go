@@ -15,14 +15,14 @@ import (
 // managed node group that uses it.
 
 // fallbackRole returns the role mapping that an entry of mapUsers copies, and whether it is a fallback entry.
-func fallbackRole(entry api.Mapping) (api.Mapping, bool) {
-	role := api.Mapping{RoleARN: entry.UserARN, Username: entry.Username, Groups: entry.Groups}
+func fallbackRole(entry api.AwsAuthMapping) (api.AwsAuthMapping, bool) {
+	role := api.AwsAuthMapping{RoleARN: entry.UserARN, Username: entry.Username, Groups: entry.Groups}
 	return role, strings.Contains(entry.UserARN, ":role/") && slices.Contains(entry.Groups, "system:nodes")
 }
 
 // AddFallback copies a node role's mapping to mapUsers. It does nothing for a role that is not for nodes.
-func (a *AWSAuth) AddFallback(role api.Mapping) error {
-	entry := api.Mapping{UserARN: spec.MappingARN(role), Username: role.Username, Groups: role.Groups}
+func (a *AWSAuth) AddFallback(role api.AwsAuthMapping) error {
+	entry := api.AwsAuthMapping{UserARN: spec.MappingARN(role), Username: role.Username, Groups: role.Groups}
 	if _, forNodes := fallbackRole(entry); !forNodes {
 		return nil
 	}
@@ -30,7 +30,7 @@ func (a *AWSAuth) AddFallback(role api.Mapping) error {
 }
 
 // RestoreRole puts a role's mapping back into mapRoles if it is missing, and removes its fallback entry.
-func (a *AWSAuth) RestoreRole(role api.Mapping) error {
+func (a *AWSAuth) RestoreRole(role api.AwsAuthMapping) error {
 	users := a.lists[mapUsers]
 	before := len(users.Content)
 	users.Content = slices.DeleteFunc(users.Content, func(node *yaml.Node) bool {

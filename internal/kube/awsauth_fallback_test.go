@@ -11,14 +11,16 @@ import (
 
 func TestFallbackLeftByACancelCountsAsItsRole(t *testing.T) {
 	t.Parallel()
-	role := api.Mapping{RoleARN: ours, Username: "system:node:{{EC2PrivateDNSName}}", Groups: []string{"system:nodes"}}
+	role := api.AwsAuthMapping{
+		RoleARN: ours, Username: "system:node:{{EC2PrivateDNSName}}", Groups: []string{"system:nodes"},
+	}
 	auth, err := new(Client).parseAWSAuth(&corev1.ConfigMap{})
 	require.NoError(t, err)
 	require.NoError(t, auth.AddFallback(role))
-	require.Equal(t, []api.Mapping{role}, auth.Mappings())
+	require.Equal(t, []api.AwsAuthMapping{role}, auth.Mappings())
 
 	require.NoError(t, auth.Set(role))
-	require.Equal(t, []api.Mapping{role}, auth.Mappings())
+	require.Equal(t, []api.AwsAuthMapping{role}, auth.Mappings())
 
 	require.NoError(t, auth.RestoreRole(role))
 	require.NoError(t, auth.render())

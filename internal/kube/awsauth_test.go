@@ -23,8 +23,8 @@ const (
 	sharedLine = "- &node {rolearn: '" + ours + "', username: node}\n- {<<: *node, rolearn: '" + theirs + "'}\n"
 )
 
-func otherMappings(a *AWSAuth) []api.Mapping {
-	return append([]api.Mapping{}, slices.DeleteFunc(a.Mappings(), func(m api.Mapping) bool {
+func otherMappings(a *AWSAuth) []api.AwsAuthMapping {
+	return append([]api.AwsAuthMapping{}, slices.DeleteFunc(a.Mappings(), func(m api.AwsAuthMapping) bool {
 		return spec.MappingARN(m) == ours || spec.MappingARN(m) == ""
 	})...)
 }
@@ -51,7 +51,7 @@ func FuzzAWSAuth(f *testing.F) {
 		if remove {
 			auth.Remove(ours)
 		} else {
-			require.NoError(t, auth.Set(api.Mapping{RoleARN: ours, Username: "new", Groups: []string{"new"}}))
+			require.NoError(t, auth.Set(api.AwsAuthMapping{RoleARN: ours, Username: "new", Groups: []string{"new"}}))
 		}
 		if err := auth.render(); err != nil {
 			require.NotContains(t, []string{sharedGroups, sharedLine}, text, err)
@@ -76,7 +76,7 @@ func TestSavingAWSAuthKeepsAnEditMadeMeanwhile(t *testing.T) {
 	edit := func() *AWSAuth {
 		auth, err := client.GetAWSAuth(t.Context())
 		require.NoError(t, err)
-		require.NoError(t, auth.Set(api.Mapping{RoleARN: ours, Username: "ours"}))
+		require.NoError(t, auth.Set(api.AwsAuthMapping{RoleARN: ours, Username: "ours"}))
 		return auth
 	}
 

@@ -19,7 +19,7 @@ type DiffSide struct {
 
 // DiffValues lists every scalar that differs between two values, redacted as each side's source requires. It never
 // shows an unchanged scalar, even if the list around it has grown or been reordered.
-func DiffValues(path string, from, to DiffSide) []api.Field {
+func DiffValues(path string, from, to DiffSide) []api.FieldChange {
 	c := comparison{from: from.Source, to: to.Source}
 	c.compare(location{path: path}, from.Value, to.Value)
 	if len(c.fields) > 0 && from.Source == redact.FromCluster && to.Source == redact.FromFile {
@@ -30,7 +30,7 @@ func DiffValues(path string, from, to DiffSide) []api.Field {
 
 type comparison struct {
 	from, to redact.Source
-	fields   []api.Field
+	fields   []api.FieldChange
 }
 
 // location is a field's printed path, and the keys that decide whether its value is redacted.
@@ -82,7 +82,7 @@ func (c *comparison) compare(at location, from, to any) {
 		c.compare(at, from, nil)
 		c.compare(at, nil, to)
 	default:
-		c.fields = append(c.fields, api.Field{
+		c.fields = append(c.fields, api.FieldChange{
 			Path: at.path, From: c.from.Show(at.keys, from, formatValue(from)),
 			To: c.to.Show(at.keys, to, showAddedLines(from, to)),
 		})
@@ -119,7 +119,7 @@ func (c *comparison) compareLists(at location, before, after []any) {
 	}
 	// A null has no field of its own to report.
 	if !slices.IsSorted(order) || countNulls(before) != countNulls(after) {
-		c.fields = append(c.fields, api.Field{Path: at.path, From: "its order", To: "another"})
+		c.fields = append(c.fields, api.FieldChange{Path: at.path, From: "its order", To: "another"})
 	}
 }
 

@@ -25,9 +25,9 @@ const (
 )
 
 // WithFields returns the change with up to limit fields, and counts the rest in More.
-func WithFields(c api.Change, fields []api.Field, limit int) api.Change {
+func WithFields(c api.Change, fields []api.FieldChange, limit int) api.Change {
 	for _, f := range fields[:min(len(fields), limit)] {
-		c.Fields = append(c.Fields, api.Field{
+		c.Fields = append(c.Fields, api.FieldChange{
 			Path: text.Truncate(f.Path, maxValueLength), From: text.Truncate(f.From, maxValueLength),
 			To: text.Truncate(f.To, maxValueLength),
 		})
@@ -52,11 +52,11 @@ func decode[T any](data json.RawMessage) (value T) {
 
 // Diff lists the fields that applying want would change in live. Omitted fields are ignored, lists are compared as
 // sets, and labels are compared as a whole.
-func Diff[T any](want, live T) []api.Field {
+func Diff[T any](want, live T) []api.FieldChange {
 	return diffSetFields("", toTree(want), toTree(live))
 }
 
-func diffSetFields(path string, want, live any) []api.Field {
+func diffSetFields(path string, want, live any) []api.FieldChange {
 	wanted, isObject := want.(tree)
 	have, _ := live.(tree)
 	if live == "" {
@@ -68,7 +68,7 @@ func diffSetFields(path string, want, live any) []api.Field {
 	case path == "labels":
 		return diffMaps(path, orEmpty(have), wanted)
 	case isObject:
-		var fields []api.Field
+		var fields []api.FieldChange
 		for _, key := range spec.SortedKeys(wanted) {
 			fields = append(fields, diffSetFields(joinPath(path, key), wanted[key], have[key])...)
 		}
@@ -77,7 +77,7 @@ func diffSetFields(path string, want, live any) []api.Field {
 		live == nil && (want == false || formatValue(want) == "[]"):
 		return nil
 	}
-	return []api.Field{{Path: path, From: formatValue(live), To: formatValue(want)}}
+	return []api.FieldChange{{Path: path, From: formatValue(live), To: formatValue(want)}}
 }
 
 func orEmpty(t tree) tree {
@@ -107,14 +107,14 @@ func asSet(value any) any {
 }
 
 // diffMaps lists the differences between two sets of tags or labels.
-func diffMaps(path string, from, to any) []api.Field {
+func diffMaps(path string, from, to any) []api.FieldChange {
 	return DiffValues(path, DiffSide{from, redact.FromAWS}, DiffSide{to, redact.FromAWS})
 }
 
 // AddonDiff lists what an update with these settings would change. It never shows the live configuration's values.
-func AddonDiff(want, have api.AddonSettings) []api.Field {
+func AddonDiff(want, have api.AddonSettings) []api.FieldChange {
 	fields := Diff(api.AddonSettings{ServiceAccountRoleARN: want.ServiceAccountRoleARN}, have)
-	if !spec.Given(want.ConfigurationValues) {
+	if !spec.IsGiven(want.ConfigurationValues) {
 		return fields
 	}
 	live := DiffSide{AddonValues(have), redact.FromSecret}
@@ -186,7 +186,7 @@ func formatValue(value any) string {
 func CanonicalText(value any) string { return formatValue(toTree(value)) }
 
 // PrefixFields prefixes the path of each field.
-func PrefixFields(path string, fields []api.Field) []api.Field {
+func PrefixFields(path string, fields []api.FieldChange) []api.FieldChange {
 	for i := range fields {
 		fields[i].Path = joinPath(path, fields[i].Path)
 	}
@@ -194,7 +194,7 @@ func PrefixFields(path string, fields []api.Field) []api.Field {
 }
 
 // SettingsDiff is Diff for a cluster's settings, with logging compared by log type.
-func SettingsDiff(want, live api.ClusterSettings) []api.Field {
+func SettingsDiff(want, live api.ClusterSettings) []api.FieldChange {
 	logs := func(s api.ClusterSettings) map[types.LogType]bool {
 		enabled := map[types.LogType]bool{}
 		for _, setup := range s.Logging.ClusterLogging {

@@ -18,7 +18,7 @@ func ProfileSelects(profile api.FargateProfile, namespace string, labels map[str
 		}
 		return false
 	}
-	return slices.ContainsFunc(profile.Selectors, func(s api.Selector) bool {
+	return slices.ContainsFunc(profile.Selectors, func(s api.FargateSelector) bool {
 		if !matchesWildcards(s.Namespace, namespace) {
 			return false
 		}

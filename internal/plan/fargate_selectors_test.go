@@ -11,7 +11,7 @@ import (
 
 func TestProfileSelectorsTakeWildcards(t *testing.T) {
 	var profile api.FargateProfile
-	profile.Selectors = []api.Selector{{Namespace: "prod-*", Labels: map[string]string{"app.*": "we?"}}}
+	profile.Selectors = []api.FargateSelector{{Namespace: "prod-*", Labels: map[string]string{"app.*": "we?"}}}
 	require.True(t, plan.ProfileSelects(profile, "prod-eu", map[string]string{"app.kubernetes.io/name": "web"}))
 	require.False(t, plan.ProfileSelects(profile, "prod-eu", map[string]string{"tier": "web"}))
 	require.False(t, plan.ProfileSelects(profile, "test", map[string]string{"app.kubernetes.io/name": "web"}))

@@ -20,7 +20,7 @@ const InsightObjectPrefix = "insight "
 // Waive sets each waivable finding's Waiver to CHECK:OBJECT, and marks it as waived if waivers has that value.
 func Waive(findings []api.Finding, waivers []string) {
 	for i := range findings {
-		if f := &findings[i]; f.Severity != api.Warning && f.Severity != api.OutOfScope {
+		if f := &findings[i]; f.Severity != api.SeverityWarning && f.Severity != api.SeverityOutOfScope {
 			f.Waiver = f.Check + ":" + f.Object
 			f.Waived = slices.Contains(waivers, f.Waiver)
 		}

@@ -29,7 +29,7 @@ func GroupFindings(findings []api.Finding) (folded []FindingGroup) {
 // canGroup reports whether two findings are shown as one. Waivable findings never are, since the operator must read
 // each.
 func canGroup(f api.Finding, other api.Finding) bool {
-	plain := func(f api.Finding) bool { return f.Severity == api.Warning && f.MayBeFixedBy == "" }
+	plain := func(f api.Finding) bool { return f.Severity == api.SeverityWarning && f.MayBeFixedBy == "" }
 	return plain(f) && plain(other) && f.Check == other.Check && f.Fix == other.Fix
 }
 

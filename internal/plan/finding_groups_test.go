@@ -15,10 +15,10 @@ func TestBlockersComeFirstAndRepeatedWarningsAreGrouped(t *testing.T) {
 	}
 	var got []string
 	for _, folded := range plan.GroupFindings([]api.Finding{
-		finding(api.Warning, "a", "x", "one"), finding(api.Warning, "b", "x", "one"),
-		finding(api.Warning, "a", "y", "one"),
-		finding(api.Blocker, "c", "x", "one"), finding(api.Warning, "a", "z", "two"),
-		finding(api.Blocker, "c", "y", "one"),
+		finding(api.SeverityWarning, "a", "x", "one"), finding(api.SeverityWarning, "b", "x", "one"),
+		finding(api.SeverityWarning, "a", "y", "one"),
+		finding(api.SeverityBlocker, "c", "x", "one"), finding(api.SeverityWarning, "a", "z", "two"),
+		finding(api.SeverityBlocker, "c", "y", "one"),
 	}) {
 		got = append(append(got, folded[0].Check+": "+folded.Subject()), folded.Messages()...)
 	}
@@ -30,12 +30,12 @@ func TestPlanListsWhatWasNotCheckedAndKeepsTheMoreSevereFinding(t *testing.T) {
 		Plan: api.Plan{NotChecked: []api.NotChecked{{Check: "z", Object: "cluster", Reason: "never", Standing: true}}},
 	}
 	p.AddFindings([]api.Finding{
-		{Check: "a", Object: "x", Severity: api.Warning},
-		{Check: "b", Object: "cluster", Severity: api.CouldNotCheck, Message: "denied", Waived: true},
-		{Check: "c", Object: "x", Severity: api.OutOfScope, Message: "later"},
-		{Check: "d", Object: "y", Severity: api.OutOfScope, Message: "later"},
+		{Check: "a", Object: "x", Severity: api.SeverityWarning},
+		{Check: "b", Object: "cluster", Severity: api.SeverityCouldNotCheck, Message: "denied", Waived: true},
+		{Check: "c", Object: "x", Severity: api.SeverityOutOfScope, Message: "later"},
+		{Check: "d", Object: "y", Severity: api.SeverityOutOfScope, Message: "later"},
 	})
-	p.AddFindings([]api.Finding{{Check: "a", Object: "x", Severity: api.Blocker}})
+	p.AddFindings([]api.Finding{{Check: "a", Object: "x", Severity: api.SeverityBlocker}})
 	require.Len(t, p.Findings, 2)
 	require.Len(t, p.Blockers(), 1)
 	require.Equal(t, []string{"c, d: x, y: later", "b: denied", "z: never"}, plan.NotCheckedLines(&p.Plan))

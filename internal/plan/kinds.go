@@ -14,12 +14,12 @@ const (
 	// DeleteFailed deletes a resource that an earlier run failed to create, so that it can be created again.
 	DeleteFailed KindOf[DeleteIntent] = "resource.delete-failed"
 
-	PutAccessEntry    KindOf[api.AccessEntry] = "access-entry.put"
-	DeleteAccessEntry KindOf[string]          = "access-entry.delete"
-	MergeMappings     KindOf[[]api.Mapping]   = "aws-auth.merge"
-	RemoveMappings    KindOf[[]string]        = "aws-auth.remove"
-	PutPodIdentity    KindOf[api.PodIdentity] = "pod-identity.put"
-	DeletePodIdentity KindOf[string]          = "pod-identity.delete"
+	PutAccessEntry    KindOf[api.AccessEntry]      = "access-entry.put"
+	DeleteAccessEntry KindOf[string]               = "access-entry.delete"
+	MergeMappings     KindOf[[]api.AwsAuthMapping] = "aws-auth.merge"
+	RemoveMappings    KindOf[[]string]             = "aws-auth.remove"
+	PutPodIdentity    KindOf[api.PodIdentity]      = "pod-identity.put"
+	DeletePodIdentity KindOf[string]               = "pod-identity.delete"
 )
 
 // The kinds of action on compute and add-ons.

@@ -21,7 +21,7 @@ type Live struct {
 	PodIdentities   []Observed[api.PodIdentity]
 	FargateProfiles []Observed[api.FargateProfile]
 
-	Mappings []api.Mapping
+	Mappings []api.AwsAuthMapping
 	// MappingsError says why aws-auth could not be read.
 	MappingsError        string
 	CoreDNSUnschedulable bool
@@ -40,8 +40,8 @@ type InventoryItem struct {
 	DependsOn []string
 	// RemovalTitle is the title of the step that would remove it.
 	RemovalTitle string
-	// OnlyForgets is set if that step changes nothing but the inventory.
-	OnlyForgets bool
+	// InventoryOnly is set if that step changes nothing but the inventory.
+	InventoryOnly bool
 	// Deletes is what removing it deletes. It is read only for an item that the run removes.
 	Deletes []api.Deletion
 }

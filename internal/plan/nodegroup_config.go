@@ -28,4 +28,6 @@ func ScalingWithDefaults(s api.Scaling) api.Scaling {
 }
 
 // ConfigDiff lists what applying want would change.
-func ConfigDiff(want, have api.NodeConfig) []api.Field { return Diff(ConfigAfter(have, want), have) }
+func ConfigDiff(want, have api.NodeConfig) []api.FieldChange {
+	return Diff(ConfigAfter(have, want), have)
+}

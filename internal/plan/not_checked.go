@@ -16,7 +16,7 @@ func (p *Plan) AddFindings(findings []api.Finding) {
 			return known.Check == f.Check && known.Object == f.Object
 		})
 		switch {
-		case f.Severity == api.OutOfScope:
+		case f.Severity == api.SeverityOutOfScope:
 			p.AddNotChecked(asNotChecked(f))
 		case i < 0:
 			p.Findings = append(p.Findings, f)
@@ -30,7 +30,7 @@ func (p *Plan) AddFindings(findings []api.Finding) {
 // findingRank returns 0 for a finding that stops the run, and more for less important ones.
 func findingRank(f api.Finding) int {
 	switch {
-	case f.Stops():
+	case f.IsBlocking():
 		return 0
 	case f.MayBeFixedBy != "":
 		return 1
@@ -44,7 +44,7 @@ func findingRank(f api.Finding) int {
 // deferred.
 func (p *Plan) recordSkippedChecks() {
 	for _, f := range p.Findings {
-		if f.Severity == api.CouldNotCheck {
+		if f.Severity == api.SeverityCouldNotCheck {
 			p.AddNotChecked(asNotChecked(f))
 		}
 	}

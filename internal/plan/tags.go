@@ -10,7 +10,7 @@ import (
 func OwnedTags(name string, tags map[string]string) map[string]string {
 	owned := map[string]string{spec.OwnedTag: "true", NameTag: name}
 	for key, value := range tags {
-		if !spec.ReservedTag(key) {
+		if !spec.IsReservedTag(key) {
 			owned[key] = value
 		}
 	}
@@ -28,7 +28,7 @@ const (
 )
 
 // DiffTags lists the tags that applying want would add or change. Other live tags are ignored.
-func DiffTags(want, live map[string]string) []api.Field {
+func DiffTags(want, live map[string]string) []api.FieldChange {
 	return PrefixFields("tags", diffMaps("", toTree(pickKeys(live, want)), toTree(pickKeys(want, want))))
 }
 

@@ -51,7 +51,7 @@ func checkAPIService(object *kube.Object) []api.Finding {
 	var service apiService
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &service); err != nil {
 		return []api.Finding{
-			newFinding(api.CouldNotCheck, name,
+			newFinding(api.SeverityCouldNotCheck, name,
 				"check that it is Available, and waive this", "it cannot be read: %v", err),
 		}
 	}
@@ -59,7 +59,7 @@ func checkAPIService(object *kube.Object) []api.Finding {
 	if service.Spec.Service == nil || available.Status == metav1.ConditionTrue {
 		return nil
 	}
-	return []api.Finding{newFinding(api.Blocker, name,
+	return []api.Finding{newFinding(api.SeverityBlocker, name,
 		"start the pods behind its Service, or delete the APIService if they were uninstalled",
 		"it is not Available (%s) from Service %s/%s, which breaks API discovery and namespace deletion",
 		cmp.Or(available.Reason, "no status yet"), service.Spec.Service.Namespace, service.Spec.Service.Name)}

@@ -24,13 +24,14 @@ func checkBarePods(pods []pod) []api.Finding {
 		case !p.mustMove() || p.owner != (workload{}):
 		case p.taskRunner != "" && p.node.Kind != plan.FargateNode:
 			findings = append(findings,
-				newFinding(api.Warning, "Namespace "+p.namespace,
+				newFinding(api.SeverityWarning, "Namespace "+p.namespace,
 					"make sure that its tasks retry, or upgrade when none is running",
 					"it has tasks of %s, which fail if their node is drained", p.taskRunner))
 			// Only the pods of a deleted profile have constraints.
 		case p.node.Kind == plan.FargateNode && p.constraints == nil:
-			findings = append(findings, newFinding(api.Warning, "Pod "+p.String(), "recreate it yourself afterwards",
-				"it has no controller to recreate it, so eksflow leaves it on its Fargate node's old kubelet"))
+			findings = append(findings,
+				newFinding(api.SeverityWarning, "Pod "+p.String(), "recreate it yourself afterwards",
+					"it has no controller to recreate it, so eksflow leaves it on its Fargate node's old kubelet"))
 		}
 	}
 	return findings

@@ -87,7 +87,7 @@ func TestDeniedListStopsOnlyTheChecksThatNeedIt(t *testing.T) {
 	findings := runOn(t, f, Request{Scope: widestScope()})
 
 	for _, name := range []string{"workload-health:cluster", "single-replica:cluster", "placement:cluster"} {
-		require.Equal(t, api.CouldNotCheck, findings[name].Severity, name)
+		require.Equal(t, api.SeverityCouldNotCheck, findings[name].Severity, name)
 		require.Contains(t, findings[name].Fix, "allow the worker to list", name)
 	}
 	require.Contains(t, findings, "karpenter-version:Deployment kube-system/karpenter")
@@ -108,7 +108,7 @@ func TestOnlyADryRunMayDeferReadingSecrets(t *testing.T) {
 			Scope: plan.PreflightScope{From: 33, To: 34}, DryRun: dryRun,
 		})["removed-api:cluster"]
 		require.Equal(t, dryRun, finding.Deferred)
-		require.Equal(t, !dryRun, finding.Stops())
+		require.Equal(t, !dryRun, finding.IsBlocking())
 	}
 }
 
@@ -120,7 +120,7 @@ func TestKubernetesChecksWaitUntilTheRunHasAccess(t *testing.T) {
 
 	require.Contains(t, findings, "disruption-budget:cluster")
 	for name, finding := range findings {
-		require.Equal(t, api.OutOfScope, finding.Severity, name)
+		require.Equal(t, api.SeverityOutOfScope, finding.Severity, name)
 	}
 	require.Zero(t, f.readsOf("nodes"))
 }

@@ -42,15 +42,16 @@ func checkDataLoss(loss *cleanup.NodeDataLoss, volumes []*corev1.PersistentVolum
 		switch {
 		case seen[lost.ResourceRef]:
 		case lost.Kind == "Pod":
-			findings = append(findings, newFinding(api.Blocker, lost.String(),
+			findings = append(findings, newFinding(api.SeverityBlocker, lost.String(),
 				"put it under a controller, or let it finish, or waive this",
 				"%s, so it is lost when it must leave its node", lost.Data))
 		case lost.Kind == "PersistentVolume":
-			findings = append(findings, newFinding(api.Blocker, lost.String(), save,
+			findings = append(findings, newFinding(api.SeverityBlocker, lost.String(), save,
 				"%s, so the data of claim %s is lost with its node", lost.Data, claims[lost.Name]))
 		default:
 			findings = append(findings,
-				newFinding(api.Blocker, lost.String(), save, "%s, and it is lost with that pod's node", lost.Data))
+				newFinding(api.SeverityBlocker, lost.String(), save,
+					"%s, and it is lost with that pod's node", lost.Data))
 		}
 		seen[lost.ResourceRef] = true
 	}

@@ -50,7 +50,7 @@ var disruptionBudgetCheck = check{
 func budgetsNeedingMorePods(budgets []budget, findings []api.Finding) (short []*budget) {
 	for i, b := range budgets {
 		if !b.dependsOnScale() && slices.ContainsFunc(findings, func(f api.Finding) bool {
-			return f.Severity == api.Blocker && f.Object == b.String()
+			return f.Severity == api.SeverityBlocker && f.Object == b.String()
 		}) {
 			short = append(short, &budgets[i])
 		}
@@ -126,7 +126,7 @@ func checkBudgets(budgets []budget, pods []pod, grace gracePeriods, scope plan.P
 		found := slices.Concat(b.check(covered[i], inNamespace[b.namespace], advice),
 			b.checkOverlap(covered[i], coveredBy, advice))
 		// The report merges a budget's findings into one, so only the last says what a waiver does.
-		if last := len(found) - 1; last >= 0 && found[last].Severity == api.Blocker {
+		if last := len(found) - 1; last >= 0 && found[last].Severity == api.SeverityBlocker {
 			found[last].Fix += "; " + advice.waiverNote(covered[i])
 		}
 		findings = append(findings, found...)
@@ -168,11 +168,11 @@ func (b budget) check(covered, inNamespace []*pod, advice budgetAdvice) []api.Fi
 			fix = "add a replica to " + b.operator +
 				", or relax the budget there, since its operator would undo an edit"
 		}
-		return []api.Finding{newFinding(api.Blocker, b.String(), fix+advice.forceClause(blocked),
+		return []api.Finding{newFinding(api.SeverityBlocker, b.String(), fix+advice.forceClause(blocked),
 			"%s, so it never allows the eviction of %s%s", why, podNames(blocked), advice.gracePeriodClause(blocked))}
 	}
 	if needed := b.minReady(expected); ready <= needed {
-		return []api.Finding{newFinding(api.Warning, b.String(),
+		return []api.Finding{newFinding(api.SeverityWarning, b.String(),
 			"fix the pods that are not Ready, or the drain will wait for them",
 			"it needs %d of %d pods Ready and has %d, so for now it blocks the eviction of %s%s", needed, expected,
 			ready, podNames(blocked), advice.gracePeriodClause(blocked))}
@@ -236,7 +236,7 @@ func (b budget) checkOverlap(covered []*pod, coveredBy map[*pod][]string, advice
 	}
 	slices.Sort(others)
 	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == b.name })
-	return []api.Finding{newFinding(api.Blocker, b.String(),
+	return []api.Finding{newFinding(api.SeverityBlocker, b.String(),
 		"change the selectors so that only one budget covers each pod"+advice.forceClause(shared),
 		"it shares %s with %s, and a pod under two budgets cannot be evicted%s",
 		podNames(shared), listNames("budget", others), advice.gracePeriodClause(shared))}

@@ -53,11 +53,12 @@ func (a budgetAdvice) failoverWarning(b budget, blocked []*pod) api.Finding {
 	if slices.ContainsFunc(blocked, func(p *pod) bool {
 		return isReplacedByDrift(p.node.Kind) && a.grace.describe(p.node) == ""
 	}) {
-		return newFinding(api.Warning, b.String(),
+		return newFinding(api.SeverityWarning, b.String(),
 			"once the control plane is upgraded, cordon the node or trigger a switchover with the operator",
 			expected+", and until then Karpenter does not begin to replace the node", podNames(blocked), b.operator)
 	}
-	return newFinding(api.Warning, b.String(), "if the drain waits for it, trigger a switchover with the operator",
+	return newFinding(api.SeverityWarning, b.String(),
+		"if the drain waits for it, trigger a switchover with the operator",
 		expected+", which it should do when the node is drained%s", podNames(blocked), b.operator,
 		a.gracePeriodClause(blocked))
 }

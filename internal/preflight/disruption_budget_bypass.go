@@ -70,12 +70,12 @@ func checkBypassedBudget(
 	if maxLost <= allowed {
 		return nil
 	}
-	severity := api.Warning
+	severity := api.SeverityWarning
 	verb := "may remove"
 	count := maxLost
 	fix := "move the pods off the group first, or add replicas elsewhere"
 	if minLost > allowed || allowed == 0 {
-		severity = api.Blocker
+		severity = api.SeverityBlocker
 		fix += "; a waiver accepts the outage"
 	}
 	if minLost > allowed {

@@ -36,7 +36,7 @@ func checkDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) [
 	for _, n := range nodes {
 		if n.doNotDisrupt && n.drained && isReplacedByDrift(n.Kind) {
 			findings = append(findings,
-				newFinding(api.Blocker, "Node "+n.Name, remove,
+				newFinding(api.SeverityBlocker, "Node "+n.Name, remove,
 					"it is annotated %s, so %s will not replace it", doNotDisruptKey, n.Kind))
 		}
 	}
@@ -65,23 +65,23 @@ func checkDoNotDisrupt(nodes map[string]*node, pods []pod, grace gracePeriods) [
 		switch {
 		case h.temporary && h.grace != "":
 			findings = append(findings,
-				newFinding(api.Warning, h.String(),
+				newFinding(api.SeverityWarning, h.String(),
 					"allow time for that, and make sure that its work finishes within that period",
 					"its annotation %s delays the replacement of %s temporarily, but its pod is deleted when %s ends",
 					doNotDisruptKey, nodes, h.grace))
 		case h.temporary:
 			findings = append(findings,
-				newFinding(api.Warning, h.String(), "allow time for that, or remove the annotation",
+				newFinding(api.SeverityWarning, h.String(), "allow time for that, or remove the annotation",
 					"its annotation %s delays the replacement of %s temporarily", doNotDisruptKey, nodes))
 		case h.grace != "":
-			findings = append(findings, newFinding(api.Blocker, h.String(),
+			findings = append(findings, newFinding(api.SeverityBlocker, h.String(),
 				"remove the annotation so that it is evicted, or waive this and set timeouts.stall longer than "+
 					"that period",
 				"its annotation %s only delays the replacement of %s: its pod is deleted when %s ends", doNotDisruptKey,
 				nodes, h.grace))
 		default:
 			findings = append(findings,
-				newFinding(api.Blocker, h.String(), remove,
+				newFinding(api.SeverityBlocker, h.String(), remove,
 					"its annotation %s prevents the replacement of %s", doNotDisruptKey, nodes))
 		}
 	}

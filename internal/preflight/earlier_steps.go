@@ -12,11 +12,11 @@ import (
 // again after that step, and then blocks if the finding is still there.
 func downgradeFixable(findings []api.Finding, earlier []plan.EarlierStep) {
 	for i, f := range findings {
-		if !f.Stops() {
+		if !f.IsBlocking() {
 			continue
 		}
 		if j := slices.IndexFunc(earlier, func(step plan.EarlierStep) bool { return mayFix(step, f) }); j >= 0 {
-			findings[i].Severity = api.Warning
+			findings[i].Severity = api.SeverityWarning
 			findings[i].MayBeFixedBy = earlier[j].Title
 		}
 	}

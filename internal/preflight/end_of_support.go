@@ -33,15 +33,15 @@ func checkSupport(row types.ClusterVersionInformation, now time.Time) []api.Find
 	extended := formatDate(row.EndOfExtendedSupportDate)
 	switch {
 	case soon(row.EndOfExtendedSupportDate):
-		return []api.Finding{newFinding(api.Warning, object, fix,
+		return []api.Finding{newFinding(api.SeverityWarning, object, fix,
 			"extended support for %s, which costs more, ends on %s, "+
 				"and EKS then upgrades the control plane by itself", version, extended)}
 	case row.VersionStatus == types.VersionStatusExtendedSupport:
-		return []api.Finding{newFinding(api.Warning, object, fix,
+		return []api.Finding{newFinding(api.SeverityWarning, object, fix,
 			"%s left standard support on %s and is in extended support, which costs more, until %s", version,
 			standard, extended)}
 	case soon(row.EndOfStandardSupportDate):
-		return []api.Finding{newFinding(api.Warning, object, fix,
+		return []api.Finding{newFinding(api.SeverityWarning, object, fix,
 			"standard support for %s ends on %s, and extended support, which costs more, on %s", version,
 			standard, extended)}
 	}

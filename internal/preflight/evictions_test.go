@@ -167,7 +167,7 @@ func TestPodsThatCannotLeaveADeletedProfileAreFound(t *testing.T) {
 	onApps := func(p *pod) { p.labels[kube.FargateProfileLabel], p.recreatable = "apps", true }
 	selecting := func(name string) []api.FargateProfile {
 		profile := api.FargateProfile{Name: name}
-		profile.Selectors = []api.Selector{{Namespace: "shop"}}
+		profile.Selectors = []api.FargateSelector{{Namespace: "shop"}}
 		return []api.FargateProfile{profile}
 	}
 	deleted := []string{"apps"}

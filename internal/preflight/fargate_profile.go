@@ -54,12 +54,13 @@ func checkProfilePods(pods []pod, budgets []budget, profiles []api.FargateProfil
 			why = "eksflow does not know that its work survives an eviction"
 			fix = "first move its pods yourself, or let them finish"
 		}
-		f := newFinding(api.Warning, owner.String(), fix, "%s, so EKS deletes %s at once with Fargate profile %s",
+		f := newFinding(api.SeverityWarning, owner.String(), fix,
+			"%s, so EKS deletes %s at once with Fargate profile %s",
 			why, podNames(blocked), p.labels[kube.FargateProfileLabel])
 		for _, b := range budgets {
 			if b.namespace == p.namespace && b.selector.Matches(p.labels) &&
 				b.minReady(max(b.expectedPods, len(blocked))) > max(b.expectedPods-len(blocked), 0) {
-				f.Severity = api.Blocker
+				f.Severity = api.SeverityBlocker
 				f.Message = f.Message + ", which violates budget " + b.name
 				f.Fix = fix + "; a waiver accepts the outage"
 				break

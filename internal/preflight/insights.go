@@ -21,7 +21,7 @@ var insightsRefreshCheck = check{
 		if err := s.refresh.wait(ctx); err != nil || s.refresh.last.Status != types.InsightsRefreshStatusFailed {
 			return nil, err
 		}
-		return []api.Finding{newFinding(api.CouldNotCheck, wholeCluster, "try again later",
+		return []api.Finding{newFinding(api.SeverityCouldNotCheck, wholeCluster, "try again later",
 			"EKS failed to refresh its insights: %s",
 			cmp.Or(asClause(s.refresh.last.Message), "it gave no reason"))}, nil
 	},
@@ -81,7 +81,7 @@ func checkInsight(insight types.InsightSummary, scope plan.PreflightScope) (find
 	status := cmp.Or(insight.InsightStatus, &types.InsightStatus{Status: types.InsightStatusValueUnknown})
 	planned := versionInsightName.MatchString(name) || scope.ReplacesAL2 && strings.Contains(name, "Amazon Linux 2")
 
-	severity := api.CouldNotCheck
+	severity := api.SeverityCouldNotCheck
 	hop := hopWhereWarningBlocks(name, version, scope)
 	switch {
 	case status.Status == types.InsightStatusValuePassing,
@@ -89,13 +89,13 @@ func checkInsight(insight types.InsightSummary, scope plan.PreflightScope) (find
 		!isUpgrade(scope) && planned && scope.ExpectsVersionSkew:
 		return finding, false
 	case status.Status == types.InsightStatusValueWarning && !planned && hop != 0:
-		return newFinding(api.Blocker, plan.InsightObjectPrefix+name, "see the insight in the EKS console",
+		return newFinding(api.SeverityBlocker, plan.InsightObjectPrefix+name, "see the insight in the EKS console",
 			"it is a WARNING now, and will be an ERROR on %s, before the hop to %s: %s",
 			hop-1, hop, cmp.Or(asClause(aws.ToString(status.Reason)), "EKS gives no reason")), true
 	case status.Status == types.InsightStatusValueWarning, isUpgrade(scope) && planned:
-		severity = api.Warning
+		severity = api.SeverityWarning
 	case status.Status == types.InsightStatusValueError:
-		severity = api.Blocker
+		severity = api.SeverityBlocker
 	}
 	finding = newFinding(severity, plan.InsightObjectPrefix+name,
 		"see the insight in the EKS console", "its status is %s", status.Status)

@@ -73,17 +73,17 @@ func checkAlias(class string, alias aws.AMIAlias, pools, missing []string) []api
 	users := listNames("NodePool", pools)
 	switch {
 	case !alias.IsKnown():
-		return []api.Finding{newFinding(api.CouldNotCheck, object,
+		return []api.Finding{newFinding(api.SeverityCouldNotCheck, object,
 			"check that it has an image for each Kubernetes version on the way, and waive this",
 			"eksflow cannot look up the alias %s", text.OneLine(string(alias)))}
 	case len(missing) == 0:
 		return nil
 	case alias.Family() == "al2":
-		return []api.Finding{newFinding(api.Blocker, object, "move it to an al2023 or bottlerocket alias first",
+		return []api.Finding{newFinding(api.SeverityBlocker, object, "move it to an al2023 or bottlerocket alias first",
 			"its alias %s has no image for %s, and from 1.33 Karpenter refuses AL2 and launches no node for %s", alias,
 			minors, users)}
 	}
-	return []api.Finding{newFinding(api.Blocker, object,
+	return []api.Finding{newFinding(api.SeverityBlocker, object,
 		fmt.Sprintf("pin the alias to a release that also has images for %s", minors),
 		"its alias %s has no image for %s, so Karpenter would replace no node of %s, "+
 			"and launch new ones on the last image that it found",

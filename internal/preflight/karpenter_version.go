@@ -41,16 +41,16 @@ func checkKarpenterVersion(controller workload, label, tag string, to api.Versio
 	switch oldest, known := minKarpenterVersion[to]; {
 	case err != nil:
 		return []api.Finding{
-			newFinding(api.CouldNotCheck, controller.String(), byHand,
+			newFinding(api.SeverityCouldNotCheck, controller.String(), byHand,
 				"neither its version label nor its image's tag names a Karpenter version"),
 		}
 	case !known:
 		return []api.Finding{
-			newFinding(api.CouldNotCheck, controller.String(), byHand,
+			newFinding(api.SeverityCouldNotCheck, controller.String(), byHand,
 				"it runs Karpenter %s, and eksflow does not know which version %s needs", running, to),
 		}
 	case running.LessThan(semver.MustParse(oldest)):
-		return []api.Finding{newFinding(api.Blocker, controller.String(),
+		return []api.Finding{newFinding(api.SeverityBlocker, controller.String(),
 			fmt.Sprintf("upgrade Karpenter to %s or later first", oldest),
 			"it runs Karpenter %s, and %s needs %s", running, to, oldest)}
 	}

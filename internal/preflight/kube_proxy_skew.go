@@ -38,14 +38,14 @@ func checkKubeProxy(tag string, to api.Version) []api.Finding {
 	const object = "DaemonSet kube-system/kube-proxy"
 	switch at := api.MinorOf(tag); {
 	case at == 0:
-		return []api.Finding{newFinding(api.CouldNotCheck, object,
+		return []api.Finding{newFinding(api.SeverityCouldNotCheck, object,
 			fmt.Sprintf("check that it runs %s to %s, and waive this", to-maxProxySkew, to),
 			"its image's tag names no Kubernetes version")}
 	case at > to:
-		return []api.Finding{newFinding(api.Blocker, object, fmt.Sprintf("lower its image to %s first", to),
+		return []api.Finding{newFinding(api.SeverityBlocker, object, fmt.Sprintf("lower its image to %s first", to),
 			"it runs %s, and may not be newer than a control plane on %s", at, to)}
 	case to-at > maxProxySkew:
-		return []api.Finding{newFinding(api.Blocker, object,
+		return []api.Finding{newFinding(api.SeverityBlocker, object,
 			fmt.Sprintf("update it, make it a managed add-on, or go no further than %s", at+maxProxySkew),
 			"it runs %s, and may not be more than %d minors behind %s", at, maxProxySkew, to)}
 	}

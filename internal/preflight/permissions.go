@@ -114,7 +114,7 @@ func (a *permissionResults) findings(dryRun bool) (findings []api.Finding) {
 		for _, d := range a.denials {
 			missing = append(missing, d.permission)
 		}
-		later := newFinding(api.CouldNotCheck, a.system, "for the real run, allow the worker these; "+a.fix,
+		later := newFinding(api.SeverityCouldNotCheck, a.system, "for the real run, allow the worker these; "+a.fix,
 			"this role is denied %s; the real run checks its own before its first change",
 			text.JoinFirst(missing, most))
 		later.Deferred = true
@@ -126,7 +126,7 @@ func (a *permissionResults) findings(dryRun bool) (findings []api.Finding) {
 			message += " for " + text.JoinFirst(d.resources, maxNames)
 		}
 		findings = append(findings,
-			newFinding(api.Blocker, d.permission, "allow it; "+a.fix, "%s, and %s", message, d.reason))
+			newFinding(api.SeverityBlocker, d.permission, "allow it; "+a.fix, "%s, and %s", message, d.reason))
 	}
 	return findings
 }

@@ -146,7 +146,7 @@ func (p *scheduler) findings(results []podFits) (findings []api.Finding, err err
 		}
 	}
 	for v, i := range first {
-		if more := counts[v] - 1; more > 0 && v.Severity != api.OutOfScope {
+		if more := counts[v] - 1; more > 0 && v.Severity != api.SeverityOutOfScope {
 			findings[i].Message += "; the same applies to " + text.Count(more, "more pod")
 		}
 	}
@@ -182,10 +182,10 @@ func (p *scheduler) findingOf(r podFits, zones map[*destination]map[string]bool)
 	object := r.owner.String()
 	if len(r.fits) == 0 || r.fits[0].progress < fitsSomeZones {
 		if !r.mustMove() {
-			return newFinding(api.Warning, object, p.fixFor(r),
+			return newFinding(api.SeverityWarning, object, p.fixFor(r),
 				"pod %s keeps running, but could not be scheduled again: %s", r.name, p.reasons(r)), true
 		}
-		return newFinding(api.Blocker, object, p.fixFor(r),
+		return newFinding(api.SeverityBlocker, object, p.fixFor(r),
 			"pod %s must leave node %s, and has nowhere to go: %s", r.name, r.node.Name, p.reasons(r)), true
 	}
 	const cover = "give the group a node for each of its zones, or use a group for each zone"
@@ -195,12 +195,13 @@ func (p *scheduler) findingOf(r podFits, zones map[*destination]map[string]bool)
 	switch {
 	case !r.mustMove():
 	case best.progress == fitsSomeZones && len(zones[d]) > d.maxZones:
-		return newFinding(api.Blocker, object, cover,
+		return newFinding(api.SeverityBlocker, object, cover,
 			"pod %s needs a node in %s, and %s will have %s for pods that need %s",
 			r.name, best.zone, d.name, text.Count(d.maxZones, "node"),
 			listNames("zone", slices.Collect(maps.Keys(zones[d])))), true
 	case best.progress == fitsSomeZones:
-		return newFinding(api.Warning, object, cover, "pod %s needs a node in %s, and %s, with %s, may have none there",
+		return newFinding(api.SeverityWarning, object, cover,
+			"pod %s needs a node in %s, and %s, with %s, may have none there",
 			r.name, best.zone, d.name, text.Count(d.maxZones, "node")), true
 	case best.undecided:
 		return notChecked(object, "its node affinity has too many combinations of labels to try"), true

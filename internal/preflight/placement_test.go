@@ -175,7 +175,7 @@ type fixtureTest struct {
 	want expected
 }
 
-func assumes(text string) expected { return expected{api.OutOfScope, text} }
+func assumes(text string) expected { return expected{api.SeverityOutOfScope, text} }
 
 func runPlacementTests(t *testing.T, tests map[string]fixtureTest) {
 	for name, test := range tests {
@@ -183,12 +183,12 @@ func runPlacementTests(t *testing.T, tests map[string]fixtureTest) {
 			s := newFixture(t)
 			test.set(s)
 			findings := s.placement()
-			if test.want.severity != api.OutOfScope {
+			if test.want.severity != api.SeverityOutOfScope {
 				requireFindings(t, findings, test.want)
 				return
 			}
 			require.Len(t, findings, 1)
-			require.Equal(t, api.OutOfScope, findings[0].Severity)
+			require.Equal(t, api.SeverityOutOfScope, findings[0].Severity)
 			require.Contains(t, findings[0].Message, test.want.text)
 		})
 	}
@@ -644,7 +644,7 @@ func TestStorageThatReplicatesOnNodesIsListedAsNotChecked(t *testing.T) {
 	s.claim("b", "csi: {driver: driver.longhorn.io}")
 	findings := checkDataLoss(s.read().loss, s.volumes)
 	require.Len(t, findings, 1)
-	require.Equal(t, api.OutOfScope, findings[0].Severity)
+	require.Equal(t, api.SeverityOutOfScope, findings[0].Severity)
 	require.Equal(t, "CSIDriver driver.longhorn.io", findings[0].Object)
 }
 
@@ -667,8 +667,8 @@ func TestOnlyARelatedEarlierStepDowngradesABlocker(t *testing.T) {
 	} {
 		check, object, _ := strings.Cut(test.finding, ":")
 		step := plan.EarlierStep{Title: "Apply it", Changes: strings.Split(test.changes, ",")}
-		got := report([]api.Finding{testFinding(check, api.Blocker, object, "it is broken")}, nil, step)[0]
-		require.Equal(t, test.cures, !got.Stops(), test)
+		got := report([]api.Finding{testFinding(check, api.SeverityBlocker, object, "it is broken")}, nil, step)[0]
+		require.Equal(t, test.cures, !got.IsBlocking(), test)
 		require.Equal(t, test.cures, got.MayBeFixedBy == "Apply it", test)
 		require.Equal(t, test.finding, got.Waiver)
 	}

@@ -29,9 +29,9 @@ type expected struct {
 	text string
 }
 
-func blocks(text string) expected    { return expected{api.Blocker, text} }
-func warns(text string) expected     { return expected{api.Warning, text} }
-func unchecked(text string) expected { return expected{api.CouldNotCheck, text} }
+func blocks(text string) expected    { return expected{api.SeverityBlocker, text} }
+func warns(text string) expected     { return expected{api.SeverityWarning, text} }
+func unchecked(text string) expected { return expected{api.SeverityCouldNotCheck, text} }
 
 var passes expected
 
@@ -94,7 +94,7 @@ func TestFailedReadBecomesAFindingOrARetry(t *testing.T) {
 					run: func(context.Context, *clusterState) ([]api.Finding, error) { return nil, test.err },
 				},
 				{name: "b", applies: isUpgrade, run: func(context.Context, *clusterState) ([]api.Finding, error) {
-					return []api.Finding{newFinding(api.Blocker, "thing", "fix it", "it is broken")}, nil
+					return []api.Finding{newFinding(api.SeverityBlocker, "thing", "fix it", "it is broken")}, nil
 				}},
 			}
 			s := &clusterState{Request: Request{Scope: plan.PreflightScope{From: 31, To: 32}}}
@@ -148,10 +148,10 @@ func testFinding(check string, severity api.Severity, object, message string) ap
 func TestReportMergesWaivesAndSorts(t *testing.T) {
 	var got []string
 	for _, f := range report([]api.Finding{
-		testFinding("a", api.Warning, "x", "one"), testFinding("b", api.Warning, "y", "two"),
-		testFinding("b", api.Blocker, "y", "three\n\x1b"),
-		testFinding("a", api.Blocker, "w", "four"), testFinding("b", api.CouldNotCheck, "x", "five"),
-		testFinding("b", api.CouldNotCheck, "x", "five"),
+		testFinding("a", api.SeverityWarning, "x", "one"), testFinding("b", api.SeverityWarning, "y", "two"),
+		testFinding("b", api.SeverityBlocker, "y", "three\n\x1b"),
+		testFinding("a", api.SeverityBlocker, "w", "four"), testFinding("b", api.SeverityCouldNotCheck, "x", "five"),
+		testFinding("b", api.SeverityCouldNotCheck, "x", "five"),
 	}, []string{"a:w", "b:z"}) {
 		got = append(got, fmt.Sprintf("%s:%s %s: %s", f.Check, f.Object, f.Label(), f.Message))
 	}
@@ -169,23 +169,25 @@ func TestReportIsCapped(t *testing.T) {
 		return findings
 	}
 	t.Run("hidden blockers stop the run, and cannot be waived together", func(t *testing.T) {
-		got := report(many("a", api.Blocker, 30), []string{"a:other objects", "a:blocker 000"})
+		got := report(many("a", api.SeverityBlocker, 30), []string{"a:other objects", "a:blocker 000"})
 		require.Len(t, got, maxPerCheck+2)
 		sum := got[maxPerCheck]
 		require.Contains(t, sum.Message, "4 more findings")
-		require.True(t, sum.Stops())
+		require.True(t, sum.IsBlocking())
 		require.Empty(t, sum.Waiver)
 		require.True(t, got[maxPerCheck+1].Waived)
 	})
 	t.Run("warnings are hidden before blockers", func(t *testing.T) {
-		got := api.Plan{Findings: report(append(many("a", api.Warning, 40), many("a", api.Blocker, 1)...), nil)}
+		got := api.Plan{
+			Findings: report(append(many("a", api.SeverityWarning, 40), many("a", api.SeverityBlocker, 1)...), nil),
+		}
 		require.Len(t, got.Blockers(), 1)
 		require.Equal(t, "blocker 000", got.Findings[0].Object)
 	})
 	t.Run("the worst report fits a payload", func(t *testing.T) {
 		var all []api.Finding
 		for _, c := range checks {
-			all = append(all, many(c.name, api.Blocker, 30)...)
+			all = append(all, many(c.name, api.SeverityBlocker, 30)...)
 		}
 		data, err := json.Marshal(report(all, nil))
 		require.NoError(t, err)

@@ -27,16 +27,17 @@ func isTransient(err error) bool { return !isDenied(err) && !isRefused(err) }
 func (c check) errorFinding(err error) api.Finding {
 	switch {
 	case isDenied(err):
-		return newFinding(api.CouldNotCheck, wholeCluster, "allow the worker "+c.permissions,
+		return newFinding(api.SeverityCouldNotCheck, wholeCluster, "allow the worker "+c.permissions,
 			"a read was denied: %s", causeOf(err))
 	case isRefused(err):
-		return newFinding(api.CouldNotCheck, wholeCluster,
+		return newFinding(api.SeverityCouldNotCheck, wholeCluster,
 			"check this by hand, and waive it", "a read was refused: %s", causeOf(err))
 	}
 	if notYet, waiting := errors.AsType[*problem.NotYet](err); waiting {
-		return newFinding(api.CouldNotCheck, wholeCluster, "try again later", "time ran out while %v", notYet)
+		return newFinding(api.SeverityCouldNotCheck, wholeCluster, "try again later", "time ran out while %v", notYet)
 	}
-	return newFinding(api.CouldNotCheck, wholeCluster, "try again later", "a read kept failing: %s", causeOf(err))
+	return newFinding(api.SeverityCouldNotCheck, wholeCluster, "try again later",
+		"a read kept failing: %s", causeOf(err))
 }
 
 // causeOf returns an error as a short clause, without the request ID that AWS errors carry.

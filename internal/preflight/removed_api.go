@@ -97,7 +97,7 @@ func releaseAPIsCheck(storage helm.Storage) check {
 				objects, err := stored.Objects(versions)
 				if err != nil {
 					findings = append(findings,
-						newFinding(api.CouldNotCheck, release,
+						newFinding(api.SeverityCouldNotCheck, release,
 							"repair or delete that revision's record, or check the release by hand",
 							"revision %d is unreadable: %v", stored.Revision, err))
 				}
@@ -116,11 +116,11 @@ func checkRelease(release string, objects []api.ObjectRef, scope plan.PreflightS
 		switch {
 		case a.isLostIn(scope):
 			findings = append(findings,
-				newFinding(api.Blocker, release, "first move the release to a chart that uses "+instead,
+				newFinding(api.SeverityBlocker, release, "first move the release to a chart that uses "+instead,
 					"its stored manifest has %s in %s", object, what))
 		case a.wasRemovedBefore(scope):
 			findings = append(findings,
-				newFinding(api.Warning, release, "repair the stored manifest with the helm-mapkubeapis plugin",
+				newFinding(api.SeverityWarning, release, "repair the stored manifest with the helm-mapkubeapis plugin",
 					"its stored manifest has %s in %s, and that breaks helm upgrade", object, what))
 		}
 	}
@@ -171,7 +171,7 @@ func checkLiveObject(a apiLifecycle, object *metav1.ObjectMeta, scope plan.Prefl
 	}
 	what, instead := a.describeRemoval(scope)
 	ref := api.ObjectRef{Kind: a.Kind, Namespace: object.Namespace, Name: object.Name}
-	return []api.Finding{newFinding(api.Blocker, ref.String(),
+	return []api.Finding{newFinding(api.SeverityBlocker, ref.String(),
 		"change what writes it to use "+instead+", and write it again",
 		"it was written by %s through %s", text.JoinFirst(writers, maxNames), what)}
 }

@@ -31,7 +31,7 @@ func newFinding(severity api.Severity, object, fix, format string, args ...any) 
 // notChecked returns an entry for the plan's list of what was not checked. A check returns it among its findings, and
 // it does not stop the run.
 func notChecked(object, format string, args ...any) api.Finding {
-	return newFinding(api.OutOfScope, object, "", format, args...)
+	return newFinding(api.SeverityOutOfScope, object, "", format, args...)
 }
 
 func pendingLoginFinding() api.Finding {
@@ -63,7 +63,7 @@ func listNames(noun string, names []string) string {
 func report(all []api.Finding, waivers []string, earlier ...plan.EarlierStep) []api.Finding {
 	var findings, limits []api.Finding
 	for _, f := range all {
-		if f.Severity == api.OutOfScope {
+		if f.Severity == api.SeverityOutOfScope {
 			limits = append(limits, f)
 		} else {
 			findings = append(findings, f)
@@ -77,7 +77,9 @@ func report(all []api.Finding, waivers []string, earlier ...plan.EarlierStep) []
 }
 
 func severityRank(f api.Finding) int {
-	return slices.Index([]api.Severity{api.OutOfScope, api.Warning, api.CouldNotCheck, api.Blocker}, f.Severity)
+	return slices.Index([]api.Severity{
+		api.SeverityOutOfScope, api.SeverityWarning, api.SeverityCouldNotCheck, api.SeverityBlocker,
+	}, f.Severity)
 }
 
 // mergeByObject sorts findings by check and object, and merges those that share both, since that pair is what a waiver
@@ -111,7 +113,7 @@ func appendClause(clauses, another string) string {
 // compareForDisplay puts the findings that stop the run first, and then sorts by check.
 func compareForDisplay(a, b api.Finding) int {
 	passes := func(f api.Finding) int {
-		if f.Stops() {
+		if f.IsBlocking() {
 			return 0
 		}
 		return 1
@@ -145,7 +147,7 @@ func capPerCheck(sorted []api.Finding) []api.Finding {
 			"the report leaves out %s of this check", text.Count(len(rest), "more finding"))
 		summary.Check = name
 		mayBeFixed := func(f api.Finding) bool { return f.MayBeFixedBy != "" }
-		if i := slices.IndexFunc(rest, mayBeFixed); i >= 0 && !summary.Stops() {
+		if i := slices.IndexFunc(rest, mayBeFixed); i >= 0 && !summary.IsBlocking() {
 			summary.MayBeFixedBy = rest[i].MayBeFixedBy
 		}
 		shown = append(shown, summary)

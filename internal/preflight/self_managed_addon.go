@@ -42,7 +42,7 @@ var selfManagedAddonCheck = check{
 				return findings, err
 			}
 			if err == nil {
-				findings = append(findings, newFinding(api.Warning, addon.workload.String(),
+				findings = append(findings, newFinding(api.SeverityWarning, addon.workload.String(),
 					fmt.Sprintf("keep it on a version that suits %s, or adopt it as the managed add-on %s",
 						s.Scope.To, addon.name),
 					"it is not a managed add-on, so eksflow will not update it"))

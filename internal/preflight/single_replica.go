@@ -23,7 +23,7 @@ func checkSingleReplicas(controllers map[workload]controllerSummary, pods []pod)
 	for _, p := range pods {
 		if p.mustMove() && controllers[p.owner].replicas == 1 {
 			findings = append(findings,
-				newFinding(api.Warning, p.owner.String(), "run a second replica, or accept the outage",
+				newFinding(api.SeverityWarning, p.owner.String(), "run a second replica, or accept the outage",
 					"it has one replica, which is down while its pod moves to a new node"))
 		}
 	}

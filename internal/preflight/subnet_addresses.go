@@ -34,15 +34,15 @@ func checkSubnets(subnets []string, free map[string]int) []api.Finding {
 		most = max(most, count)
 		if !exists {
 			findings = append(findings,
-				newFinding(api.Blocker, "subnet "+id, "give the cluster subnets that exist, in the same zones",
+				newFinding(api.SeverityBlocker, "subnet "+id, "give the cluster subnets that exist, in the same zones",
 					"it no longer exists, and EKS may place the new control plane in it"))
 		} else if count < addressesNeeded {
-			findings = append(findings, newFinding(api.Warning, "subnet "+id, fix,
+			findings = append(findings, newFinding(api.SeverityWarning, "subnet "+id, fix,
 				"the control plane needs up to %d free addresses, and it has %d", addressesNeeded, count))
 		}
 	}
 	if len(free) > 0 && most < addressesNeeded {
-		findings = append(findings, newFinding(api.Blocker, "control plane subnets", fix,
+		findings = append(findings, newFinding(api.SeverityBlocker, "control plane subnets", fix,
 			"the control plane needs up to %d free addresses, and the most in any of %s is %d", addressesNeeded,
 			listNames("subnet", subnets), most))
 	}

@@ -38,22 +38,23 @@ func checkTolerations(pods []pod, scope plan.PreflightScope) []api.Finding {
 			slices.Contains(scope.Retired, p.node.Group) || slices.Contains(scope.After.Leaving, p.node.Group)
 		switch {
 		case p.isIgnoredByKarpenter():
-			findings = append(findings, newFinding(api.Warning, p.owner.String(), fix,
+			findings = append(findings, newFinding(api.SeverityWarning, p.owner.String(), fix,
 				"it tolerates the taint %s, so %s does not evict its pods: "+
 					"they are killed when their nodes terminate, regardless of their budgets",
 				karpenterTaint, p.node.Kind))
 		case isReplacedByDrift(p.node.Kind), !kube.ToleratesCordon(p.tolerations):
 		case drainedByEksflow:
-			findings = append(findings, newFinding(api.Warning, p.owner.String(), fix,
+			findings = append(findings, newFinding(api.SeverityWarning, p.owner.String(), fix,
 				"it tolerates the cordon, so an evicted pod may come back to its node; "+
 					"eksflow then terminates the node with the pod on it, or stops if its budget does not allow that"))
 		case p.isJob():
-			findings = append(findings, newFinding(api.Warning, p.owner.String(), fix,
+			findings = append(findings, newFinding(api.SeverityWarning, p.owner.String(), fix,
 				"it tolerates the cordon, so an evicted pod may come back to its node, "+
 					"and delay EKS's roll until it finishes"))
 		default:
 			findings = append(findings,
-				newFinding(api.Blocker, p.owner.String(), fix+", or waive this if its pods will be scheduled elsewhere",
+				newFinding(api.SeverityBlocker, p.owner.String(),
+					fix+", or waive this if its pods will be scheduled elsewhere",
 					"it tolerates the cordon, so an evicted pod may keep coming back to its node, "+
 						"and EKS's roll of node group %s then fails with PodEvictionFailure", p.node.Group))
 		}

@@ -255,16 +255,16 @@ func (h webhook) check(blocked string, critical bool, backends int) []api.Findin
 	subject := fmt.Sprintf("webhook %s fails closed on %s", h.name, blocked)
 	switch service := h.client.Service; {
 	case backends == 0:
-		return []api.Finding{newFinding(api.Blocker, h.configuration,
+		return []api.Finding{newFinding(api.SeverityBlocker, h.configuration,
 			"start the pods behind its Service, with at least two replicas",
 			"%s, and Service %s/%s has no ready backend", subject, service.Namespace, service.Name)}
 	case backends == 1 && critical:
-		return []api.Finding{newFinding(api.Warning, h.configuration,
+		return []api.Finding{newFinding(api.SeverityWarning, h.configuration,
 			"run a second replica on another node, with a disruption budget",
 			"%s, and Service %s/%s has only one ready backend", subject, service.Namespace, service.Name)}
 	case backends == unknownBackends && critical:
 		// The URL is left out, as its path may be a token.
-		return []api.Finding{newFinding(api.Warning, h.configuration,
+		return []api.Finding{newFinding(api.SeverityWarning, h.configuration,
 			"make sure that it stays up without this cluster's nodes",
 			"%s, and it is at an external address, so its backends cannot be counted", subject)}
 	}

@@ -60,12 +60,12 @@ func checkHealth(snapshot health.Snapshot, open health.Baseline) (findings []api
 		switch level, known := open.Levels[name]; {
 		case known && level.IsRegressed(w):
 			findings = append(findings,
-				newFinding(api.Warning, name, "fix it or roll back, since the health gates will wait for it",
+				newFinding(api.SeverityWarning, name, "fix it or roll back, since the health gates will wait for it",
 					"it has %d of %d pods Ready, and had %d of %d before an earlier run that did not finish: %s",
 					w.Ready, w.Wanted, level.Ready, level.Wanted, w.Causes()))
 		case w.Ready < w.Wanted:
 			findings = append(findings,
-				newFinding(api.Warning, name,
+				newFinding(api.SeverityWarning, name,
 					"fix it first, or the health gates will accept this share of Ready pods as normal",
 					"it has only %d of %d pods Ready: %s", w.Ready, w.Wanted, w.Causes()))
 		}

@@ -45,15 +45,15 @@ type AccessScope struct {
 
 // AwsAuth is the part of the aws-auth ConfigMap that a file manages.
 type AwsAuth struct {
-	MapRoles []Mapping `json:"mapRoles,omitempty"`
-	MapUsers []Mapping `json:"mapUsers,omitempty"`
+	MapRoles []AwsAuthMapping `json:"mapRoles,omitempty"`
+	MapUsers []AwsAuthMapping `json:"mapUsers,omitempty"`
 }
 
 // All lists roles, then users.
-func (a AwsAuth) All() []Mapping { return slices.Concat(a.MapRoles, a.MapUsers) }
+func (a AwsAuth) All() []AwsAuthMapping { return slices.Concat(a.MapRoles, a.MapUsers) }
 
-// Mapping is one entry of aws-auth. It has either a role's ARN or a user's.
-type Mapping struct {
+// AwsAuthMapping is one entry of aws-auth. It has either a role's ARN or a user's.
+type AwsAuthMapping struct {
 	RoleARN  string   `json:"rolearn,omitempty"`
 	UserARN  string   `json:"userarn,omitempty"`
 	Username string   `json:"username,omitempty"`

@@ -31,8 +31,8 @@ type Change struct {
 	// Disruptive actions move or restart workloads.
 	Disruptive bool `json:"disruptive,omitempty"`
 	// OneWay actions cannot simply be undone.
-	OneWay bool    `json:"oneWay,omitempty"`
-	Fields []Field `json:"fields,omitempty"`
+	OneWay bool          `json:"oneWay,omitempty"`
+	Fields []FieldChange `json:"fields,omitempty"`
 	// More counts the fields that are left out to keep the plan small.
 	More int `json:"more,omitempty"`
 }
@@ -49,16 +49,16 @@ func (c Change) String() string {
 	return line
 }
 
-// Field is one value that changes. From is empty if the value is added, To if it is removed, and both if a whole
+// FieldChange is one value that changes. From is empty if the value is added, To if it is removed, and both if a whole
 // object is removed.
-type Field struct {
+type FieldChange struct {
 	Path string `json:"path"`
 	From string `json:"from,omitempty"`
 	To   string `json:"to,omitempty"`
 }
 
 // String returns a line of a diff, which starts with +, - or ~.
-func (f Field) String() string {
+func (f FieldChange) String() string {
 	switch {
 	case f.From == "" && f.To == "":
 		return "- " + f.Path

@@ -35,14 +35,14 @@ const StatusQuery = "status"
 
 // The names of the updates. Each is also the name of a signal that does the same, with no reply.
 const (
-	// ApproveName approves the waiting plan. Its optional argument is an Approval.
-	ApproveName = "approve"
-	// PauseName stops the run at its next safe point. Its optional argument is a Pause.
-	PauseName = "pause"
-	// ResumeName continues a paused or blocked run. Its optional argument is a Resume.
-	ResumeName = "resume"
-	// SkipName leaves one cluster out of a fleet's run. Its argument is a Skip.
-	SkipName = "skip"
+	// ApproveUpdate approves the waiting plan. Its optional argument is an Approval.
+	ApproveUpdate = "approve"
+	// PauseUpdate stops the run at its next safe point. Its optional argument is a Pause.
+	PauseUpdate = "pause"
+	// ResumeUpdate continues a paused or blocked run. Its optional argument is a Resume.
+	ResumeUpdate = "resume"
+	// SkipUpdate leaves one cluster out of a fleet's run. Its argument is a Skip.
+	SkipUpdate = "skip"
 )
 
 // The search attributes, both of type Keyword, that runs set where the namespace has them.

@@ -34,7 +34,7 @@ func received(err error) error {
 }
 
 func TestResultFromErrorReadsAFailureOrACancel(t *testing.T) {
-	want := api.Result{Outcome: api.Failed, Message: "it broke", Steps: []*api.Step{{Title: "Plan"}}}
+	want := api.Result{Outcome: api.OutcomeFailed, Message: "it broke", Steps: []*api.Step{{Title: "Plan"}}}
 	for _, err := range []error{
 		temporal.NewNonRetryableApplicationError("it broke", "Failed", nil, want), temporal.NewCanceledError(want),
 	} {
@@ -49,7 +49,7 @@ func TestResultFromErrorFindsNothingInOtherErrors(t *testing.T) {
 		nil, errors.New("plain"), received(temporal.NewCanceledError()),
 		received(temporal.NewApplicationError("no details", "Failed")),
 		received(temporal.NewApplicationError("other details", "Failed", "text")),
-		received(temporal.NewHeartbeatTimeoutError(api.Result{Outcome: api.Done})),
+		received(temporal.NewHeartbeatTimeoutError(api.Result{Outcome: api.OutcomeDone})),
 	} {
 		result, found := api.ResultFromError(err)
 		require.False(t, found, err)

@@ -79,13 +79,13 @@ type FargateProfile struct {
 
 // FargateShape has the fields of a profile that EKS cannot change.
 type FargateShape struct {
-	PodExecutionRoleARN string     `json:"podExecutionRoleArn" schema:"required"`
-	Subnets             []string   `json:"subnets,omitzero" doc:"Private subnets. The cluster's, if left out."`
-	Selectors           []Selector `json:"selectors" schema:"required"`
+	PodExecutionRoleARN string            `json:"podExecutionRoleArn" schema:"required"`
+	Subnets             []string          `json:"subnets,omitzero" doc:"Private subnets. The cluster's, if left out."`
+	Selectors           []FargateSelector `json:"selectors" schema:"required"`
 }
 
-// Selector picks the pods that run on Fargate.
-type Selector struct {
+// FargateSelector picks the pods that run on Fargate.
+type FargateSelector struct {
 	Namespace string            `json:"namespace" schema:"required"`
 	Labels    map[string]string `json:"labels,omitempty"`
 }

@@ -7,14 +7,15 @@ type Severity string
 
 // The severities.
 const (
-	// Blocker stops the run, unless it is waived.
-	Blocker Severity = "blocker"
-	// Warning does not stop the run.
-	Warning Severity = "warning"
-	// CouldNotCheck marks a check that could not run. That is not a pass, so it stops the run too.
-	CouldNotCheck Severity = "couldNotCheck"
-	// OutOfScope marks something that a check does not cover. A plan lists it under NotChecked, not as a finding.
-	OutOfScope Severity = "notChecked"
+	// SeverityBlocker stops the run, unless it is waived.
+	SeverityBlocker Severity = "blocker"
+	// SeverityWarning does not stop the run.
+	SeverityWarning Severity = "warning"
+	// SeverityCouldNotCheck marks a check that could not run. That is not a pass, so it stops the run too.
+	SeverityCouldNotCheck Severity = "couldNotCheck"
+	// SeverityOutOfScope marks something that a check does not cover. A plan lists it under NotChecked,
+	// not as a finding.
+	SeverityOutOfScope Severity = "notChecked"
 )
 
 // Finding is something that the operator should know before the run starts.
@@ -39,9 +40,9 @@ func (f Finding) String() string {
 	return fmt.Sprintf("%s: %s (%s). Fix: %s.", f.Object, f.Message, f.Check, f.Fix)
 }
 
-// Stops reports whether the finding stops the run.
-func (f Finding) Stops() bool {
-	return f.Severity != Warning && f.Severity != OutOfScope && !f.Waived && !f.Deferred
+// IsBlocking reports whether the finding stops the run.
+func (f Finding) IsBlocking() bool {
+	return f.Severity != SeverityWarning && f.Severity != SeverityOutOfScope && !f.Waived && !f.Deferred
 }
 
 // Label returns the severity for display.
@@ -53,7 +54,7 @@ func (f Finding) Label() string {
 		return "still to check"
 	case f.MayBeFixedBy != "":
 		return "to check again"
-	case f.Severity == CouldNotCheck:
+	case f.Severity == SeverityCouldNotCheck:
 		return "could not check"
 	}
 	return string(f.Severity)

@@ -9,11 +9,12 @@ import (
 )
 
 func TestOnlyAnOpenBlockerOrAFailedCheckStopsARun(t *testing.T) {
-	blocker := api.Finding{Severity: api.Blocker}
-	unchecked := api.Finding{Severity: api.CouldNotCheck}
+	blocker := api.Finding{Severity: api.SeverityBlocker}
+	unchecked := api.Finding{Severity: api.SeverityCouldNotCheck}
 	p := api.Plan{Findings: []api.Finding{
-		{Severity: api.Warning}, blocker, {Severity: api.OutOfScope}, {Severity: api.Blocker, Waived: true},
-		{Severity: api.CouldNotCheck, Deferred: true}, unchecked,
+		{Severity: api.SeverityWarning}, blocker, {Severity: api.SeverityOutOfScope},
+		{Severity: api.SeverityBlocker, Waived: true},
+		{Severity: api.SeverityCouldNotCheck, Deferred: true}, unchecked,
 	}}
 	require.Equal(t, []api.Finding{blocker, unchecked}, p.Blockers())
 	require.Len(t, p.Findings, 6)

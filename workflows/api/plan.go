@@ -36,7 +36,7 @@ func (p *Plan) HasChanges() bool { return len(p.Actions) > 0 }
 
 // Blockers returns the findings that stop the run.
 func (p *Plan) Blockers() []Finding {
-	return slices.DeleteFunc(slices.Clone(p.Findings), func(f Finding) bool { return !f.Stops() })
+	return slices.DeleteFunc(slices.Clone(p.Findings), func(f Finding) bool { return !f.IsBlocking() })
 }
 
 // ClusterIdentity distinguishes a cluster from a later one with the same name.

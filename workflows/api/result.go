@@ -10,32 +10,32 @@ type Outcome string
 
 // A run completes with one of these.
 const (
-	// Done means that the run made its changes, and verified them.
-	Done Outcome = "done"
-	// Unchanged means that there was nothing to do.
-	Unchanged Outcome = "unchanged"
-	// Planned ends a dry run whose plan could run.
-	Planned Outcome = "planned"
-	// PlanBlocked ends a dry run whose plan has blockers.
-	PlanBlocked Outcome = "blocked"
-	// NeedsAttention means done, except for what Result.Attention lists.
-	NeedsAttention Outcome = "needsAttention"
+	// OutcomeDone means that the run made its changes, and verified them.
+	OutcomeDone Outcome = "done"
+	// OutcomeUnchanged means that there was nothing to do.
+	OutcomeUnchanged Outcome = "unchanged"
+	// OutcomePlanned ends a dry run whose plan could run.
+	OutcomePlanned Outcome = "planned"
+	// OutcomePlanBlocked ends a dry run whose plan has blockers.
+	OutcomePlanBlocked Outcome = "blocked"
+	// OutcomeNeedsAttention means done, except for what Result.Attention lists.
+	OutcomeNeedsAttention Outcome = "needsAttention"
 )
 
 // A run that fails or is cancelled has one of these, and its Result is in the failure's details.
 const (
-	// BadInput means that the request cannot work as written. Nothing was changed.
-	BadInput Outcome = "badInput"
-	// Refused means that a blocker, a guard or a missing approval stopped the run. Nothing was changed.
-	Refused Outcome = "refused"
-	// Locked means that another run holds the cluster. Nothing was changed.
-	Locked Outcome = "locked"
-	// Failed is any other failure. The message says whether anything was changed.
-	Failed Outcome = "failed"
-	// Cancelled means that the workflow was cancelled.
-	Cancelled Outcome = "cancelled"
-	// Stopped means that the run's fleet ended it at a safe point.
-	Stopped Outcome = "stopped"
+	// OutcomeBadInput means that the request cannot work as written. Nothing was changed.
+	OutcomeBadInput Outcome = "badInput"
+	// OutcomeRefused means that a blocker, a guard or a missing approval stopped the run. Nothing was changed.
+	OutcomeRefused Outcome = "refused"
+	// OutcomeLocked means that another run holds the cluster. Nothing was changed.
+	OutcomeLocked Outcome = "locked"
+	// OutcomeFailed is any other failure. The message says whether anything was changed.
+	OutcomeFailed Outcome = "failed"
+	// OutcomeCancelled means that the workflow was cancelled.
+	OutcomeCancelled Outcome = "cancelled"
+	// OutcomeStopped means that the run's fleet ended it at a safe point.
+	OutcomeStopped Outcome = "stopped"
 )
 
 // Result is what every workflow returns.
@@ -64,10 +64,10 @@ type Result struct {
 	// StillRunning lists the operations that continue in AWS after the run has stopped.
 	StillRunning []Operation `json:"stillRunning,omitempty"`
 	// Holder is the run that holds the cluster's lock, if another one does.
-	Holder   *LockHolder `json:"holder,omitempty"`
-	Approved *Approved   `json:"approved,omitempty"`
-	Steps    []*Step     `json:"steps,omitempty"`
-	Plan     *Plan       `json:"plan,omitempty"`
+	Holder   *LockHolder     `json:"holder,omitempty"`
+	Approved *ApprovalRecord `json:"approved,omitempty"`
+	Steps    []*Step         `json:"steps,omitempty"`
+	Plan     *Plan           `json:"plan,omitempty"`
 	// Soaked is how long a fleet's cluster has stayed healthy on the version.
 	Soaked Duration `json:"soaked,omitempty"`
 	// Stages is set for a fleet.
@@ -76,8 +76,8 @@ type Result struct {
 	Spec *Cluster `json:"spec,omitempty"`
 }
 
-// Approved records how a plan was approved. It is also the reply to the approve update.
-type Approved struct {
+// ApprovalRecord records how a plan was approved. It is also the reply to the approve update.
+type ApprovalRecord struct {
 	// Via is autoApprove, planHash, update or signal.
 	Via string    `json:"via"`
 	By  string    `json:"by,omitempty"`

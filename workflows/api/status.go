@@ -10,21 +10,21 @@ type Phase string
 
 // The phases.
 const (
-	// Planning lasts until the run has its first plan.
-	Planning Phase = "planning"
-	// AwaitingApproval waits for the approve update.
-	AwaitingApproval Phase = "awaitingApproval"
-	// Queued waits for another run to release the cluster's lock.
-	Queued Phase = "queued"
-	// Running carries out the plan.
-	Running Phase = "running"
-	// Blocked follows a failure that an operator can resolve. The run keeps its lock, and waits for a resume or a
+	// PhasePlanning lasts until the run has its first plan.
+	PhasePlanning Phase = "planning"
+	// PhaseAwaitingApproval waits for the approve update.
+	PhaseAwaitingApproval Phase = "awaitingApproval"
+	// PhaseQueued waits for another run to release the cluster's lock.
+	PhaseQueued Phase = "queued"
+	// PhaseRunning carries out the plan.
+	PhaseRunning Phase = "running"
+	// PhaseBlocked follows a failure that an operator can resolve. The run keeps its lock, and waits for a resume or a
 	// cancel.
-	Blocked Phase = "blocked"
-	// Paused follows a pause. The run keeps its lock, and waits for a resume or a cancel.
-	Paused Phase = "paused"
-	// Finished means that the outcome is set.
-	Finished Phase = "finished"
+	PhaseBlocked Phase = "blocked"
+	// PhasePaused follows a pause. The run keeps its lock, and waits for a resume or a cancel.
+	PhasePaused Phase = "paused"
+	// PhaseFinished means that the outcome is set.
+	PhaseFinished Phase = "finished"
 )
 
 // Status is the answer to the status query: the phase, and the Result so far.

@@ -49,14 +49,14 @@ type NodeRolls string
 
 // The choices.
 const (
-	// EveryHop replaces nodes after each upgrade of the control plane.
-	EveryHop NodeRolls = "every-hop"
-	// Fewest replaces nodes only as often as version skew demands.
-	Fewest NodeRolls = "fewest"
+	// RollEveryHop replaces nodes after each upgrade of the control plane.
+	RollEveryHop NodeRolls = "every-hop"
+	// RollFewest replaces nodes only as often as version skew demands.
+	RollFewest NodeRolls = "fewest"
 )
 
 // Values lists the choices.
-func (NodeRolls) Values() []NodeRolls { return []NodeRolls{EveryHop, Fewest} }
+func (NodeRolls) Values() []NodeRolls { return []NodeRolls{RollEveryHop, RollFewest} }
 
 // AddonChoice overrides what an upgrade does with one add-on.
 type AddonChoice struct {

@@ -96,9 +96,9 @@ func runBadge(run *Run) cell {
 	switch {
 	case run.StartedAt.IsZero() && run.Phase == "":
 		return badge("removed")
-	case run.Outcome == api.PlanBlocked: // Its value is also the phase of an open run.
+	case run.Outcome == api.OutcomePlanBlocked: // Its value is also the phase of an open run.
 		return cell{Text: "Plan blocked (dry run)", Tone: toneBad}
-	case run.Outcome == api.Planned:
+	case run.Outcome == api.OutcomePlanned:
 		return cell{Text: "Planned (dry run)", Tone: toneNeutral}
 	}
 	return badge(cmp.Or(string(run.Outcome), string(run.Phase)))

@@ -79,12 +79,12 @@ func (r Reader) read(ctx context.Context, run *Run) (err error) {
 			"The run is open and no worker answered for it, so this is only what its history shows.")
 	case err != nil:
 		return err
-	case run.Goal == "" && run.Phase != api.Finished:
+	case run.Goal == "" && run.Phase != api.PhaseFinished:
 		run.Gaps = append(run.Gaps,
 			"No worker of this release can answer for the run, so this is only what its history shows.")
 	case run.Goal == "":
 		run.Gaps = append(run.Gaps, "The run left no result, so this is only what its history shows.")
-	case run.Phase == api.Finished && run.ClosedAt.IsZero():
+	case run.Phase == api.PhaseFinished && run.ClosedAt.IsZero():
 		if err := r.describe(ctx, run); err != nil {
 			return err
 		}

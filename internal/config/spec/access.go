@@ -7,7 +7,7 @@ import (
 )
 
 // MappingARN returns the principal's ARN without a role path, as aws-auth needs it.
-func MappingARN(m api.Mapping) string { return WithoutRolePath(m.RoleARN + m.UserARN) }
+func MappingARN(m api.AwsAuthMapping) string { return WithoutRolePath(m.RoleARN + m.UserARN) }
 
 var rolePath = regexp.MustCompile(`:role/.*/`)
 

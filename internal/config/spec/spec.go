@@ -12,9 +12,9 @@ import (
 // Size limits.
 const (
 	MaxFileSize = 1 << 20
-	// MaxRequest keeps a file and its packed local files within Temporal's 2 MB payload.
-	MaxRequest = 1_900_000
-	MaxItems   = 500
+	// MaxRequestSize keeps a file and its packed local files within Temporal's 2 MB payload.
+	MaxRequestSize = 1_900_000
+	MaxItems       = 500
 	// MaxItemSize is for one manifest or chart, uncompressed.
 	MaxItemSize = 20 << 20
 	// MaxObjects keeps a manifest's inventory record within a ConfigMap.
@@ -27,13 +27,13 @@ const TagPrefix = "eksflow.io/"
 // OwnedTag, with the value "true", marks an AWS resource that eksflow created.
 const OwnedTag = TagPrefix + "owned"
 
-// ReservedTag reports whether a tag's key belongs to AWS or eksflow.
-func ReservedTag(key string) bool {
+// IsReservedTag reports whether a tag's key belongs to AWS or eksflow.
+func IsReservedTag(key string) bool {
 	return strings.HasPrefix(strings.ToLower(key), "aws:") || strings.HasPrefix(key, TagPrefix)
 }
 
-// Given reports whether a free-form field is present and not null.
-func Given(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
+// IsGiven reports whether a free-form field is present and not null.
+func IsGiven(value json.RawMessage) bool { return len(value) > 0 && string(value) != "null" }
 
 // SortedKeys returns a map's keys in order, so that workflow code can range over it deterministically.
 //

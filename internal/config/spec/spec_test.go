@@ -96,12 +96,12 @@ func TestAddonConfigurationIsAnObjectOrText(t *testing.T) {
 
 func TestMappingLosesARolesPathAndKeepsAUsers(t *testing.T) {
 	const iam = "arn:aws:iam::123456789012:"
-	require.Equal(t, iam+"role/admin", spec.MappingARN(api.Mapping{RoleARN: iam + "role/sso/team/admin"}))
-	require.Equal(t, iam+"user/team/ann", spec.MappingARN(api.Mapping{UserARN: iam + "user/team/ann"}))
+	require.Equal(t, iam+"role/admin", spec.MappingARN(api.AwsAuthMapping{RoleARN: iam + "role/sso/team/admin"}))
+	require.Equal(t, iam+"user/team/ann", spec.MappingARN(api.AwsAuthMapping{UserARN: iam + "user/team/ann"}))
 }
 
 func TestTagsOfAWSAndEksflowAreReserved(t *testing.T) {
 	for key, want := range map[string]bool{"AWS:a": true, "eksflow.io/owned": true, "awsome": false, "eksflow": false} {
-		require.Equal(t, want, spec.ReservedTag(key), key)
+		require.Equal(t, want, spec.IsReservedTag(key), key)
 	}
 }

@@ -23,14 +23,14 @@ func checkAccess(ps *strict.Problems, c api.Cluster) {
 	principal := func(e api.AccessEntry) string { return e.PrincipalARN }
 	eachUnique(ps, "accessEntries", c.AccessEntries, principal, checkEntry)
 	eachUnique(ps, "awsAuth.mapRoles", c.AwsAuth.MapRoles, spec.MappingARN,
-		func(ps *strict.Problems, at string, m api.Mapping) {
+		func(ps *strict.Problems, at string, m api.AwsAuthMapping) {
 			required(ps, at+".rolearn", m.RoleARN, roleARN, aRole)
 			if m.UserARN != "" {
 				ps.Add(at+".userarn", "belongs under mapUsers")
 			}
 		})
 	eachUnique(ps, "awsAuth.mapUsers", c.AwsAuth.MapUsers, spec.MappingARN,
-		func(ps *strict.Problems, at string, m api.Mapping) {
+		func(ps *strict.Problems, at string, m api.AwsAuthMapping) {
 			required(ps, at+".userarn", m.UserARN, principalARN, aPrincipal)
 			if m.RoleARN != "" {
 				ps.Add(at+".rolearn", "belongs under mapRoles")

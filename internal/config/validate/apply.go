@@ -20,7 +20,7 @@ func checkApplyInput(ps *strict.Problems, a api.ApplyInput, encrypted bool) {
 	}
 	if !encrypted {
 		for _, literal := range LiteralSecrets(a.Spec) {
-			ps.Add("spec."+literal.Path, "holds a literal secret. %s%s", RotateAdvice, literal.Otherwise())
+			ps.Add("spec."+literal.Path, "holds a literal secret. %s%s", RotateAdvice, literal.HarmlessAdvice())
 		}
 	}
 	addUnder(ps, "spec.", inSpec)

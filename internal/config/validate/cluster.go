@@ -84,7 +84,7 @@ func checkVpcConfig(ps *strict.Problems, v api.VpcConfig) {
 func checkTags(ps *strict.Problems, at string, tags map[string]string) {
 	for _, key := range spec.SortedKeys(tags) {
 		switch {
-		case spec.ReservedTag(key):
+		case spec.IsReservedTag(key):
 			ps.Add(at+"."+key, "tags that begin with aws: or %s are reserved; choose another key", spec.TagPrefix)
 		case key == "" || len(key) > 128 || len(tags[key]) > 256:
 			ps.Add(at+"."+key, "a tag's key has 1 to 128 characters, and its value up to 256; shorten it")

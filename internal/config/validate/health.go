@@ -35,7 +35,7 @@ func checkHealthChecks(ps *strict.Problems, checks []api.HealthCheck) {
 		func(ps *strict.Problems, at string, c api.HealthCheck) {
 			required(ps, at+".name", c.Name, healthCheckName, "a name of up to 40 small letters, digits and hyphens")
 			switch {
-			case spec.Given(c.Job) == (c.URL != ""):
+			case spec.IsGiven(c.Job) == (c.URL != ""):
 				ps.Add(at, "needs a url or a job, and not both")
 			case c.URL != "":
 				if err := CheckProbeURL(c.URL); err != nil {

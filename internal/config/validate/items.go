@@ -95,14 +95,14 @@ func checkPatch(ps *strict.Problems, at string, p api.Patch) {
 	}
 	check := func(field string, body json.RawMessage) {
 		switch {
-		case !spec.Given(body) || body[0] != shape:
+		case !spec.IsGiven(body) || body[0] != shape:
 			ps.Add(at+field, "must be %s", want)
 		case secrets.HasReference(string(body)) && !p.Target.IsSecret():
 			ps.Add(at+field, "has a secret reference, which only a Secret may hold")
 		}
 	}
 	check(".apply", p.Apply)
-	if spec.Given(p.Restore) {
+	if spec.IsGiven(p.Restore) {
 		check(".restore", p.Restore)
 		if p.Target.IsSecret() && secrets.HasLiteralInPatch(p.Restore) {
 			ps.Add(at+".restore",
@@ -132,7 +132,7 @@ func checkRelease(ps *strict.Problems, at string, r api.Release) {
 		ps.Add(at+".version", "applies only with repo or an oci address; add repo, or remove this")
 	}
 	checkRemote(ps, at, r.Remote, r.Repo == "" && !r.IsLocal() && !oci)
-	if spec.Given(r.Values) && r.Values[0] != '{' {
+	if spec.IsGiven(r.Values) && r.Values[0] != '{' {
 		ps.Add(at+".values", "must be an object")
 	}
 	if err := secrets.ValidateReferencesInJSON(r.Values); err != nil {

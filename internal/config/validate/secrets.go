@@ -19,16 +19,16 @@ const RotateAdvice = "It is now in Temporal's history, unencrypted: rotate it. T
 // Literal is a field that holds a secret itself, instead of a reference to one.
 type Literal struct {
 	Path string
-	// InValues is the field's path within a release's values. It is empty for any other field.
-	InValues string
+	// ValuesPath is the field's path within a release's values. It is empty for any other field.
+	ValuesPath string
 }
 
-// Otherwise returns advice for the case that the value is not a secret, if there is any.
-func (l Literal) Otherwise() string {
-	if l.InValues == "" {
+// HarmlessAdvice returns advice for the case that the value is not a secret, if there is any.
+func (l Literal) HarmlessAdvice() string {
+	if l.ValuesPath == "" {
 		return ""
 	}
-	return fmt.Sprintf(". If it is no secret, give the release harmless: [%q]", l.InValues)
+	return fmt.Sprintf(". If it is no secret, give the release harmless: [%q]", l.ValuesPath)
 }
 
 // LiteralSecrets lists the fields that must not enter an unencrypted history. It does not look into packed files.
@@ -52,7 +52,7 @@ func LiteralSecrets(c api.Cluster) []Literal {
 			add(at+".chart", hasCredentialInQuery(item.Release.Chart))
 			add(at+".repo", hasCredentialInQuery(item.Release.Repo))
 			for _, path := range literalValues(*item.Release) {
-				found = append(found, Literal{Path: at + ".values." + path, InValues: path})
+				found = append(found, Literal{Path: at + ".values." + path, ValuesPath: path})
 			}
 		case item.Patch.Target.IsSecret():
 			add(at, secrets.HasLiteralInPatch(item.Patch.Apply) || secrets.HasLiteralInPatch(item.Patch.Restore))

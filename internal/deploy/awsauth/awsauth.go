@@ -17,7 +17,7 @@ import (
 )
 
 // Find returns a role's mapping, or nil.
-func Find(ctx context.Context, client *kube.Client, role string) (*api.Mapping, error) {
+func Find(ctx context.Context, client *kube.Client, role string) (*api.AwsAuthMapping, error) {
 	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {
 		return nil, err
@@ -27,7 +27,7 @@ func Find(ctx context.Context, client *kube.Client, role string) (*api.Mapping, 
 
 // Merge adds or updates mappings. It records the new ones in the inventory first, so that a prune can find them. It
 // returns a problem.NotYet until it has read them back.
-func Merge(ctx context.Context, client *kube.Client, mappings []api.Mapping) error {
+func Merge(ctx context.Context, client *kube.Client, mappings []api.AwsAuthMapping) error {
 	store := inventory.NewStore(client)
 	record, err := store.Get(ctx, inventory.AWSAuthID)
 	if err != nil {
@@ -77,7 +77,8 @@ func Remove(ctx context.Context, client *kube.Client, arns []string) error {
 
 // Edit applies an edit for one mapping. It returns a problem.NotYet until it has read the result back.
 func Edit(
-	ctx context.Context, client *kube.Client, mapping api.Mapping, edit func(*kube.AWSAuth, api.Mapping) error,
+	ctx context.Context, client *kube.Client, mapping api.AwsAuthMapping, edit func(*kube.AWSAuth,
+		api.AwsAuthMapping) error,
 ) error {
 	auth, err := client.GetAWSAuth(ctx)
 	if err != nil {

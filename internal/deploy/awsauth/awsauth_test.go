@@ -43,12 +43,12 @@ func TestOnlyNewMappingsAreRecordedAndRemovalKeepsTheOthers(t *testing.T) {
 		require.NoError(t, err)
 		return record.Mappings
 	}
-	find := func(role string) *api.Mapping {
+	find := func(role string) *api.AwsAuthMapping {
 		mapping, err := awsauth.Find(ctx, client, role)
 		require.NoError(t, err)
 		return mapping
 	}
-	mappings := []api.Mapping{{RoleARN: nodeRole, Username: "renamed"}, {RoleARN: opsRole, Username: "ops"}}
+	mappings := []api.AwsAuthMapping{{RoleARN: nodeRole, Username: "renamed"}, {RoleARN: opsRole, Username: "ops"}}
 	steptest.RequireWaiting(t, awsauth.Merge(ctx, client, mappings), "aws-auth")
 	require.NoError(t, awsauth.Merge(ctx, client, mappings))
 	require.Equal(t, []string{opsRole}, recorded())

@@ -50,16 +50,16 @@ type Record struct {
 
 // Summary returns the part of a record that the planner needs.
 func (r Record) Summary() plan.InventoryItem {
-	inventoryOnly := r.Patch != nil && !spec.Given(r.Patch.Restore) || r.Release != nil && r.Release.Adopted
+	inventoryOnly := r.Patch != nil && !spec.IsGiven(r.Patch.Restore) || r.Release != nil && r.Release.Adopted
 	return plan.InventoryItem{
-		ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, RemovalTitle: r.removalTitle(), OnlyForgets: inventoryOnly,
+		ID: r.ID, Name: r.Name, DependsOn: r.DependsOn, RemovalTitle: r.removalTitle(), InventoryOnly: inventoryOnly,
 	}
 }
 
 // removalTitle returns the title of the step that removes the item.
 func (r Record) removalTitle() string {
 	switch {
-	case r.Patch != nil && spec.Given(r.Patch.Restore):
+	case r.Patch != nil && spec.IsGiven(r.Patch.Restore):
 		return fmt.Sprintf("Restore %s from patch %s", r.Patch.Target, r.Name)
 	case r.Patch != nil:
 		return fmt.Sprintf("Drop patch %s from the inventory only; it has no restore, so %s stays patched", r.Name,

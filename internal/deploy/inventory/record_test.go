@@ -95,7 +95,7 @@ func TestRemovalTitleSaysWhenOnlyTheRecordIsDropped(t *testing.T) {
 	} {
 		summary := record.Summary()
 		require.Equal(t, title, summary.RemovalTitle)
-		require.Equal(t, strings.HasPrefix(title, "Drop "), summary.OnlyForgets, title)
+		require.Equal(t, strings.HasPrefix(title, "Drop "), summary.InventoryOnly, title)
 	}
 }
 

@@ -105,7 +105,7 @@ func appendDocuments(documents []json.RawMessage, section []byte) ([]json.RawMes
 			return documents, nil
 		case err != nil:
 			return nil, newSyntaxError(section, err)
-		case !spec.Given(document):
+		case !spec.IsGiven(document):
 		case len(documents) == spec.MaxObjects:
 			return nil, ErrTooMany
 		default:

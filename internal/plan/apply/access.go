@@ -38,13 +38,13 @@ func (a *planner) isWorkerPrincipal(arn string) bool {
 }
 
 func (a *planner) blockLockOut(fix, what string) {
-	a.Findingf(api.Blocker, checkLockOut, a.live.Principal, fix,
+	a.Findingf(api.SeverityBlocker, checkLockOut, a.live.Principal, fix,
 		"eksflow acts as this principal, and %s would lock it out", what)
 }
 
 func (a *planner) planAccessEntries() {
 	if len(a.Spec.AccessEntries) > 0 && a.authMode() == types.AuthenticationModeConfigMap {
-		a.Findingf(api.Blocker, checkAuthMode, "accessEntries",
+		a.Findingf(api.SeverityBlocker, checkAuthMode, "accessEntries",
 			"set accessConfig.authenticationMode to API_AND_CONFIG_MAP",
 			"the cluster's mode CONFIG_MAP has no access entries")
 		return
@@ -84,7 +84,7 @@ func (a *planner) planAccessEntry(want api.AccessEntry, creatorIsAdmin bool) {
 		return
 	}
 	if existing != nil && end.Type != have.Type {
-		a.Findingf(api.Blocker, checkImmutable, "access entry "+want.PrincipalARN,
+		a.Findingf(api.SeverityBlocker, checkImmutable, "access entry "+want.PrincipalARN,
 			"put the old type back, or delete the entry first",
 			"EKS cannot change its type from %s to %s", have.Type, end.Type)
 	}
@@ -113,7 +113,7 @@ func (a *planner) hasAccessEntry(arn string) bool {
 // checkMappingsReadable reports whether aws-auth could be read, and adds a blocker if not.
 func (a *planner) checkMappingsReadable() bool {
 	if a.live.MappingsError != "" {
-		a.Findingf(api.Blocker, checkAwsAuth,
+		a.Findingf(api.SeverityBlocker, checkAwsAuth,
 			"ConfigMap kube-system/aws-auth", "repair it by hand", "%s", a.live.MappingsError)
 	}
 	return a.live.MappingsError == ""
@@ -123,7 +123,7 @@ func (a *planner) checkMappingsReadable() bool {
 // need.
 func (a *planner) droppedMappings() []string {
 	return slices.DeleteFunc(slices.Clone(a.live.OwnedMappings), func(arn string) bool {
-		return slices.ContainsFunc(a.Spec.AwsAuth.All(), func(m api.Mapping) bool {
+		return slices.ContainsFunc(a.Spec.AwsAuth.All(), func(m api.AwsAuthMapping) bool {
 			return spec.MappingARN(m) == arn
 		}) || isManagedRole(a.observed, arn)
 	})
@@ -142,17 +142,17 @@ func isManagedRole(live plan.Live, arn string) bool {
 func (a *planner) planMappings() {
 	wanted := a.Spec.AwsAuth.All()
 	if len(wanted) > 0 && a.authMode() == types.AuthenticationModeApi {
-		a.Findingf(api.Blocker, checkAuthMode, "awsAuth", "turn its mappings into accessEntries",
+		a.Findingf(api.SeverityBlocker, checkAuthMode, "awsAuth", "turn its mappings into accessEntries",
 			"the cluster's mode API ignores aws-auth")
 		return
 	}
 	if len(wanted) > 0 && !a.checkMappingsReadable() {
 		return
 	}
-	var fields []api.Field
+	var fields []api.FieldChange
 	for _, want := range wanted {
-		have := api.Mapping{}
-		isWanted := func(m api.Mapping) bool { return spec.MappingARN(m) == spec.MappingARN(want) }
+		have := api.AwsAuthMapping{}
+		isWanted := func(m api.AwsAuthMapping) bool { return spec.MappingARN(m) == spec.MappingARN(want) }
 		if i := slices.IndexFunc(a.live.Mappings, isWanted); i >= 0 {
 			have = a.live.Mappings[i]
 		}
@@ -199,7 +199,7 @@ func (a *planner) checkMigration() plan.DisableAwsAuthIntent {
 		}
 	}
 	if len(losingAccess) > 0 {
-		a.Findingf(api.Blocker, checkAuthMode, "accessConfig.authenticationMode",
+		a.Findingf(api.SeverityBlocker, checkAuthMode, "accessConfig.authenticationMode",
 			"give each an access entry, or take it out of aws-auth",
 			"API would end the access of principals that are only in aws-auth: %s", text.JoinFirst(losingAccess, 50))
 	}
@@ -223,7 +223,8 @@ func (a *planner) hasIdentityAgent() bool {
 
 func (a *planner) planPodIdentities() {
 	if len(a.Spec.PodIdentities) > 0 && !a.hasIdentityAgent() {
-		a.Findingf(api.Warning, "pod-identity-agent", "podIdentities", "add the add-on "+plan.PodIdentityAgent.Name,
+		a.Findingf(api.SeverityWarning, "pod-identity-agent", "podIdentities",
+			"add the add-on "+plan.PodIdentityAgent.Name,
 			"the cluster has no pod identity agent, so pods with these service accounts get no credentials")
 	}
 	for _, want := range a.Spec.PodIdentities {

@@ -45,7 +45,7 @@ func (a *planner) planNewAddons() {
 	settings := a.finalSettings()
 	if !a.live.Exists && !ptr.Deref(settings.BootstrapSelfManagedAddons, true) && len(a.Spec.NodeGroups) > 0 &&
 		!slices.ContainsFunc(a.Spec.Addons, func(w api.Addon) bool { return w.Name == plan.VPCCNI }) {
-		a.Findingf(api.Blocker, "no-networking", "nodeGroups",
+		a.Findingf(api.SeverityBlocker, "no-networking", "nodeGroups",
 			"add the vpc-cni add-on; for another CNI, apply it first and add the groups afterwards",
 			"the cluster starts with no networking, so their nodes would never become Ready")
 	}
@@ -62,7 +62,7 @@ func (a *planner) createAddon(want api.Addon) {
 		version = offered.Newest()
 	}
 	if version == nil {
-		a.Findingf(api.Blocker, upgrade.CheckAddonVersion, resource.String(),
+		a.Findingf(api.SeverityBlocker, upgrade.CheckAddonVersion, resource.String(),
 			"check its name; the versions on offer are: "+text.JoinFirst(offered.NewestFirst(), 5),
 			"EKS does not offer it at version %s for %s", cmp.Or(want.Version, api.DefaultAddonVersion), a.target)
 		return
@@ -71,7 +71,8 @@ func (a *planner) createAddon(want api.Addon) {
 	if !slices.Contains(networkAddons, want.Name) {
 		kind = plan.InstallAddon
 		if !a.hasNonFargateNodes() && len(a.Spec.FargateProfiles)+len(a.live.FargateProfiles) == 0 {
-			a.Findingf(api.Blocker, "no-compute", resource.String(), "add a node group, a Fargate profile or Auto Mode",
+			a.Findingf(api.SeverityBlocker, "no-compute", resource.String(),
+				"add a node group, a Fargate profile or Auto Mode",
 				"it cannot become ACTIVE, since the cluster has nowhere to run its pods")
 		}
 	}
@@ -96,18 +97,18 @@ func (a *planner) createAddon(want api.Addon) {
 // withValuesDigest replaces the configuration values, which may hold credentials, with their digest. Plans are printed
 // and saved, so the workflow takes the values from its request.
 func withValuesDigest(settings api.AddonSettings) api.AddonSettings {
-	if spec.Given(settings.ConfigurationValues) {
+	if spec.IsGiven(settings.ConfigurationValues) {
 		settings.ConfigurationValues = plan.MustEncode("digest " + plan.Digest(spec.AddonConfiguration(settings)))
 	}
 	return settings
 }
 
 // conflictFields shows resolveConflicts in the plan, since OVERWRITE discards edits that were made in the cluster.
-func conflictFields(settings api.AddonSettings) []api.Field {
+func conflictFields(settings api.AddonSettings) []api.FieldChange {
 	if settings.ResolveConflicts == "" {
 		return nil
 	}
-	return []api.Field{{Path: "resolveConflicts", To: string(settings.ResolveConflicts)}}
+	return []api.FieldChange{{Path: "resolveConflicts", To: string(settings.ResolveConflicts)}}
 }
 
 // planAddonChanges sends new settings with an add-on's last version update, or else in an update of their own.

@@ -119,7 +119,7 @@ func (a *planner) planVersions() error {
 		if _, named := a.choices.NodeGroups[group.ID]; named || moving {
 			state.NodeGroups = append(state.NodeGroups, group)
 		} else if group.Spec.Version < a.target && !slices.Contains(a.leaving, resource) {
-			a.Findingf(api.Warning, plan.CheckSkew, resource.String(), "add it, or run eksflow upgrade",
+			a.Findingf(api.SeverityWarning, plan.CheckSkew, resource.String(), "add it, or run eksflow upgrade",
 				"it is not in the file, so kubelets stay on %s", group.Spec.Version)
 		}
 	}
@@ -156,7 +156,7 @@ func (a *planner) upgradeOnlyPlan() *plan.Plan {
 	rest.Upgrade = a.Upgrade
 	rest.HopScope = a.HopScope
 	rest.FromFile = true
-	rest.Findings = slices.DeleteFunc(a.Findings, func(f api.Finding) bool { return f.Stops() && f.Waiver == "" })
+	rest.Findings = slices.DeleteFunc(a.Findings, func(f api.Finding) bool { return f.IsBlocking() && f.Waiver == "" })
 	a.draft.AddTo(rest)
 	rest.Finalize()
 	return rest

@@ -94,7 +94,7 @@ func TestAddonSettingsAreSentWithItsVersionUpdate(t *testing.T) {
 		plantest.Live())
 	require.Len(t, p.Actions, 1)
 	require.NotEmpty(t, plantest.Intents(t, p, plan.UpdateAddon)[0].Settings.ConfigurationValues)
-	require.Equal(t, []api.Field{{Path: "configurationValues.url", To: "a/b"}}, p.Actions[0].Fields)
+	require.Equal(t, []api.FieldChange{{Path: "configurationValues.url", To: "a/b"}}, p.Actions[0].Fields)
 }
 
 func TestPlanInMidUpgradeStillNamesTheFilesFields(t *testing.T) {

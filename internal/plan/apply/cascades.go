@@ -74,7 +74,7 @@ func (a *planner) blockDataLoss() {
 			if d.Via != "" {
 				how = "with " + d.Via + ", by"
 			}
-			a.Findingf(api.Blocker, plan.CheckDataLoss, d.String(),
+			a.Findingf(api.SeverityBlocker, plan.CheckDataLoss, d.String(),
 				"keep it in the file, or save what it holds and waive this",
 				"%s, and it would be deleted %s the step %q", d.Data, how, action.Title)
 		}

@@ -81,7 +81,7 @@ func (a *planner) planCluster() {
 	end := a.finalSettings()
 	live := a.live.Cluster.Spec
 	if ptr.Deref(end.ComputeConfig.Enabled, false) && a.authMode() == types.AuthenticationModeConfigMap {
-		a.Findingf(api.Blocker, checkAuthMode, "computeConfig.enabled",
+		a.Findingf(api.SeverityBlocker, checkAuthMode, "computeConfig.enabled",
 			"set accessConfig.authenticationMode to API_AND_CONFIG_MAP", "Auto Mode needs access entries")
 	}
 	if !a.live.Exists {
@@ -136,7 +136,7 @@ func (a *planner) planCluster() {
 	closing := restrictsEndpoint(live.ResourcesVpcConfig, vpc)
 	if closing {
 		kind = plan.RestrictEndpoint
-		a.Findingf(api.Warning, checkLockOut, "resourcesVpcConfig",
+		a.Findingf(api.SeverityWarning, checkLockOut, "resourcesVpcConfig",
 			"make sure that the worker can still reach it; if not, open the endpoint again with the aws CLI",
 			"this narrows who can reach the Kubernetes endpoint, so it is done last")
 	}
@@ -168,7 +168,8 @@ func (a *planner) checkImmutable(end, live api.ClusterSettings) {
 		fixed.ComputeConfig.NodeRoleARN = end.ComputeConfig.NodeRoleARN
 	}
 	for _, f := range plan.Diff(fixed, live) {
-		a.Findingf(api.Blocker, checkImmutable, f.Path, "put the old value back; eksflow never replaces a cluster",
+		a.Findingf(api.SeverityBlocker, checkImmutable, f.Path,
+			"put the old value back; eksflow never replaces a cluster",
 			"EKS cannot change it from %s to %s", f.From, f.To)
 	}
 }
@@ -182,14 +183,14 @@ func (a *planner) planAuthMode(from types.AuthenticationMode) {
 	have := slices.Index(order, from)
 	want := slices.Index(order, a.authMode())
 	if want < have {
-		a.Findingf(api.Blocker, checkImmutable, path, "put the old value back",
+		a.Findingf(api.SeverityBlocker, checkImmutable, path, "put the old value back",
 			"EKS cannot take it back from %s to %s", from, a.authMode())
 		return
 	}
 	if have == 0 && want > 0 {
 		change := api.Change{
 			Title: "Turn on access entries", OneWay: true,
-			Fields: []api.Field{{Path: path, From: string(from), To: string(order[1])}},
+			Fields: []api.FieldChange{{Path: path, From: string(from), To: string(order[1])}},
 		}
 		a.Add(plan.EnableAccessEntries.New(plan.ThisCluster,
 			api.ClusterSettings{AccessConfig: api.AccessConfig{AuthenticationMode: order[1]}}, change))
@@ -197,7 +198,7 @@ func (a *planner) planAuthMode(from types.AuthenticationMode) {
 	if have < 2 && want == 2 {
 		change := api.Change{
 			Title: "Turn off aws-auth", OneWay: true,
-			Fields: []api.Field{{Path: path, From: string(order[1]), To: string(order[2])}},
+			Fields: []api.FieldChange{{Path: path, From: string(order[1]), To: string(order[2])}},
 		}
 		a.Add(plan.DisableAwsAuth.New(plan.ThisCluster, a.checkMigration(), change))
 	}

@@ -67,8 +67,8 @@ func previousChar(c byte) (string, bool) {
 
 // mayOverlap reports whether two profiles could select the same pod.
 func mayOverlap(a, b api.FargateProfile) bool {
-	return slices.ContainsFunc(a.Selectors, func(x api.Selector) bool {
-		return slices.ContainsFunc(b.Selectors, func(y api.Selector) bool {
+	return slices.ContainsFunc(a.Selectors, func(x api.FargateSelector) bool {
+		return slices.ContainsFunc(b.Selectors, func(y api.FargateSelector) bool {
 			return x.Namespace == y.Namespace || strings.ContainsAny(x.Namespace+y.Namespace, "*?")
 		})
 	})

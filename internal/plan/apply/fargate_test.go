@@ -11,7 +11,7 @@ import (
 
 func profileFor(name, namespace string) plan.Observed[api.FargateProfile] {
 	observed := plan.Observed[api.FargateProfile]{ID: name, Spec: api.FargateProfile{Name: name}}
-	observed.Spec.Selectors = []api.Selector{{Namespace: namespace}}
+	observed.Spec.Selectors = []api.FargateSelector{{Namespace: namespace}}
 	return observed
 }
 

@@ -41,7 +41,7 @@ func TestHashCoversIntentAndDeletionsAndNoWording(t *testing.T) {
 	hash := planItem(t, release("Upgrade web", config)).Hash
 
 	reworded := release("Bring web up to date", config)
-	reworded.Change.Fields = []api.Field{{Path: "replicas", From: "1", To: "2"}}
+	reworded.Change.Fields = []api.FieldChange{{Path: "replicas", From: "1", To: "2"}}
 	require.Equal(t, hash, planItem(t, reworded).Hash)
 
 	other := release("Upgrade web", config)

@@ -133,6 +133,6 @@ func importable[T any](all []plan.Observed[T], name func(T) string) []plan.Obser
 
 func userTags(tags map[string]string) map[string]string {
 	tags = maps.Clone(tags)
-	maps.DeleteFunc(tags, func(key, _ string) bool { return spec.ReservedTag(key) })
+	maps.DeleteFunc(tags, func(key, _ string) bool { return spec.IsReservedTag(key) })
 	return tags
 }

@@ -116,7 +116,7 @@ func (a *planner) addItemFindings(items []ItemPlan) {
 		}
 		for _, blocker := range item.VersionBlockers {
 			if a.target != a.live.Version && !before {
-				blocker.Severity = api.Warning
+				blocker.Severity = api.SeverityWarning
 				blocker.Fix = fmt.Sprintf("%s, unless Kubernetes %s has it", blocker.Fix, a.target)
 			}
 			a.Findings = append(a.Findings, blocker)
@@ -133,7 +133,7 @@ func (a *planner) planTakeover(item ItemPlan) (take []api.ResourceRef) {
 			continue
 		}
 		namespace, name, _ := plan.ParseReleaseID(owned.Release)
-		a.Findingf(api.Blocker, CheckObjectOwner, owned.Object.String(),
+		a.Findingf(api.SeverityBlocker, CheckObjectOwner, owned.Object.String(),
 			"take it out of "+item.Name+", or add that release to the file without it",
 			"it belongs to release %s/%s, which is not in the file", namespace, name)
 	}

@@ -51,7 +51,7 @@ func TestNamespaceHoldsOnlyWhatIsLeftAtItsTurn(t *testing.T) {
 
 	// A release that is only forgotten leaves its revisions.
 	space.DependsOn = nil
-	release.OnlyForgets = true
+	release.InventoryOnly = true
 	require.Contains(t, planPrune(t, nil, release, space).Blockers()[0].Message, "sh.helm.release.v1.web.v7")
 }
 
@@ -71,8 +71,8 @@ func TestPruneLeavesWhatAnItemNeeds(t *testing.T) {
 
 func TestUpgradeLiftsOnlyTheBlockersThatAVersionCanFix(t *testing.T) {
 	item := release("Install web")
-	item.ConditionalBlockers = []api.Finding{{Check: "unknown-kind", Severity: api.Blocker, Object: "custom"}}
-	item.VersionBlockers = []api.Finding{{Check: "unknown-kind", Severity: api.Blocker, Object: "built in"}}
+	item.ConditionalBlockers = []api.Finding{{Check: "unknown-kind", Severity: api.SeverityBlocker, Object: "custom"}}
+	item.VersionBlockers = []api.Finding{{Check: "unknown-kind", Severity: api.SeverityBlocker, Object: "built in"}}
 	require.Len(t, planItem(t, item).Blockers(), 2)
 
 	live := plantest.Live()
@@ -86,7 +86,7 @@ func TestUpgradeLiftsOnlyTheBlockersThatAVersionCanFix(t *testing.T) {
 
 func TestPruneDoesNotMarkAnInventoryOnlyStepAsOneWay(t *testing.T) {
 	record := plan.InventoryItem{
-		ID: "release.shop.web", Name: "web", RemovalTitle: "Drop release shop/web", OnlyForgets: true,
+		ID: "release.shop.web", Name: "web", RemovalTitle: "Drop release shop/web", InventoryOnly: true,
 	}
 	require.Equal(t, "Drop release shop/web", planPrune(t, nil, record).Actions[0].String())
 }

@@ -53,7 +53,7 @@ func planDeleteFailed[T any](a *planner, resourceKind api.ResourceKind, failed [
 	for _, existing := range failed {
 		resource := api.Resource{Kind: resourceKind, Name: existing.ID}
 		if !existing.IsOwned() {
-			a.Findingf(api.Blocker, "failed-resource", resource.String(), "delete it",
+			a.Findingf(api.SeverityBlocker, "failed-resource", resource.String(), "delete it",
 				"it is %s, and eksflow did not make it: %s", existing.Status, text.JoinFirst(existing.Issues, 3))
 			continue
 		}
@@ -65,7 +65,7 @@ func planDeleteFailed[T any](a *planner, resourceKind api.ResourceKind, failed [
 }
 
 // immutableDiff lists the changes that need a new node group.
-func immutableDiff(want, have api.NodeGroup) []api.Field {
+func immutableDiff(want, have api.NodeGroup) []api.FieldChange {
 	template := want.LaunchTemplate
 	template.Version = ""
 	have.DiskSize = upgrade.DiskSizeOf(have)
@@ -81,7 +81,7 @@ func (a *planner) planNodeGroups() {
 		planDeleteFailed(a, api.ResourceNodeGroup, matches.failed)
 		pinned := want.Version != 0 && want.Version != a.target
 		if pinned && (matches.current == nil || matches.current.Spec.Version != want.Version) {
-			a.Findingf(api.Blocker, plan.CheckSkew, "node group "+want.Name,
+			a.Findingf(api.SeverityBlocker, plan.CheckSkew, "node group "+want.Name,
 				"remove its version, so that it follows the cluster",
 				"version can only hold an existing group where it is, and this one is not on %s", want.Version)
 		}
@@ -120,7 +120,7 @@ func (a *planner) retireAction(old plan.Observed[api.NodeGroup], successor strin
 	r := plan.Retirement{Name: old.ID, Successor: successor}
 	// A Node does not say what its role is, so any node outside a managed group may share this one.
 	if slices.ContainsFunc(a.live.Nodes, func(n plan.Node) bool { return n.Group == "" }) ||
-		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m api.Mapping) bool {
+		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m api.AwsAuthMapping) bool {
 			return plan.SamePrincipal(m.RoleARN, old.Spec.NodeRole)
 		}) {
 		r.KeepRole = spec.WithoutRolePath(old.Spec.NodeRole)
@@ -141,7 +141,7 @@ func (a *planner) createGroup(want api.NodeGroup, base *plan.Observed[api.NodeGr
 		group = upgrade.ReplacementFor(want, *base)
 		change.Title = fmt.Sprintf("Create node group %s to replace %s", group.Name, base.ID)
 		fields = append(immutableDiff(want, base.Spec), plan.ConfigDiff(want.NodeConfig, base.Spec.NodeConfig)...)
-		fields = slices.DeleteFunc(fields, func(f api.Field) bool {
+		fields = slices.DeleteFunc(fields, func(f api.FieldChange) bool {
 			return f.Path == "scalingConfig.desiredSize" && !upgrade.DesiredSizeEdited(want, base.Tags)
 		})
 	}
@@ -157,7 +157,8 @@ func (a *planner) createGroup(want api.NodeGroup, base *plan.Observed[api.NodeGr
 		group.Subnets = a.finalSettings().ResourcesVpcConfig.SubnetIDs
 	}
 	if upgrade.IsAL2(group.AMIType) && a.target > upgrade.LastAL2Version {
-		a.Findingf(api.Blocker, upgrade.CheckAMI, "node group "+want.Name, "give an AL2023 or Bottlerocket amiType",
+		a.Findingf(api.SeverityBlocker, upgrade.CheckAMI, "node group "+want.Name,
+			"give an AL2023 or Bottlerocket amiType",
 			"AMI type %s has no images after %s", group.AMIType, upgrade.LastAL2Version)
 	}
 	a.Add(plan.CreateNodeGroup.New(api.Resource{Kind: api.ResourceNodeGroup, Name: group.Name}, group,
@@ -198,7 +199,7 @@ func (a *planner) changeGroup(want api.NodeGroup, existing plan.Observed[api.Nod
 func (a *planner) hasNonFargateNodes() bool {
 	return len(a.Spec.NodeGroups) > 0 || ptr.Deref(a.finalSettings().ComputeConfig.Enabled, false) ||
 		slices.ContainsFunc(a.live.Nodes, func(n plan.Node) bool { return n.Kind != plan.FargateNode }) ||
-		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m api.Mapping) bool {
+		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m api.AwsAuthMapping) bool {
 			return slices.Contains(m.Groups, "system:nodes") && !slices.Contains(m.Groups, "system:node-proxier")
 		}) ||
 		slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool {

@@ -73,7 +73,7 @@ func (a *planner) blockSharedObjects(items []ItemPlan, file *fileObjects) {
 		for _, key := range item.Objects {
 			if owners := file.owners[key]; len(owners) > 1 && !reported[key] && len(reported) < maxObjectFindings {
 				reported[key] = true
-				a.Findingf(api.Blocker, CheckObjectOwner, cmp.Or(names[key], "an object of "+item.Name),
+				a.Findingf(api.SeverityBlocker, CheckObjectOwner, cmp.Or(names[key], "an object of "+item.Name),
 					"keep it in one of them; a patch can change another item's object",
 					"more than one item has it: %s", text.JoinFirst(owners, 5))
 			}
@@ -107,7 +107,7 @@ func (a *planner) blockNeededDeletions(file *fileObjects, title string, deletion
 		lost[root] = append(lost[root], reason)
 	}
 	for _, root := range roots[:min(len(roots), maxObjectFindings)] {
-		a.Findingf(api.Blocker, CheckStillInFile, root,
+		a.Findingf(api.SeverityBlocker, CheckStillInFile, root,
 			"leave it in the file as it was, or first take out of the file what depends on it",
 			"the step %q would delete what the file still has: %s", title, text.JoinFirst(lost[root], 6))
 	}

@@ -154,7 +154,7 @@ var uncheckedKinds = []string{
 var objectInPath = regexp.MustCompile(`^[A-Z]\w* \S+`)
 
 // ChangedObjects names the objects that an item's fields belong to, except those whose change cannot fix a finding.
-func ChangedObjects(fields []api.Field) (objects []string) {
+func ChangedObjects(fields []api.FieldChange) (objects []string) {
 	for _, field := range fields {
 		object := objectInPath.FindString(field.Path)
 		if kind, _, found := strings.Cut(object, " "); found && !slices.Contains(uncheckedKinds, kind) {

@@ -35,7 +35,7 @@ func (a *planner) planPrunes(items []ItemPlan, file *fileObjects) {
 			kind, _, _ := strings.Cut(record.ID, ".")
 			p := pendingPrune{name: record.Name, dependsOn: record.DependsOn, intent: plan.ItemRemoval{ID: record.ID}}
 			p.change = api.Change{
-				Title: record.RemovalTitle, Disruptive: !record.OnlyForgets, OneWay: !record.OnlyForgets,
+				Title: record.RemovalTitle, Disruptive: !record.InventoryOnly, OneWay: !record.InventoryOnly,
 			}
 			add(kind+" "+record.Name, p, record.Deletes)
 		}

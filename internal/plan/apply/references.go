@@ -99,7 +99,7 @@ func groupReferences(g plan.NewNodeGroup) []plan.Reference {
 // ReportMissingReference adds a blocker for a resource that does not exist. It can be waived, since IAM
 // is eventually consistent.
 func ReportMissingReference(p *plan.Plan, ref plan.Reference, waivers []string) {
-	p.Findingf(api.Blocker, checkReference, ref.String(), "correct it in the file, or create it first",
+	p.Findingf(api.SeverityBlocker, checkReference, ref.String(), "correct it in the file, or create it first",
 		"this account and region have no such %s, and the step %q needs it", ref.Kind, ref.NeededBy)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 }
@@ -107,7 +107,7 @@ func ReportMissingReference(p *plan.Plan, ref plan.Reference, waivers []string) 
 // ReportUncheckedReference adds a warning for a resource that the worker may not look up. AWS still
 // validates it at its step.
 func ReportUncheckedReference(p *plan.Plan, ref plan.Reference, action string) {
-	p.Findingf(api.Warning, checkReference, ref.String(), "allow "+action+" for the worker",
+	p.Findingf(api.SeverityWarning, checkReference, ref.String(), "allow "+action+" for the worker",
 		"whether it exists was not checked")
 	p.AddNotChecked(api.NotChecked{
 		Check: checkReference, Object: ref.String(), Reason: "whether it exists, since " + action + " is denied",

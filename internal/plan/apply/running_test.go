@@ -49,7 +49,7 @@ func TestGroupThatIsBeingDeletedIsNotPrunedAndKeepsItsMapping(t *testing.T) {
 	group.Tags = plan.OwnedTags("web", nil)
 	group.Spec.NodeRole = role
 	live := liveWith(34, group)
-	live.Mappings = []api.Mapping{{RoleARN: role, Groups: []string{"system:nodes"}}}
+	live.Mappings = []api.AwsAuthMapping{{RoleARN: role, Groups: []string{"system:nodes"}}}
 	live.OwnedMappings = []string{role}
 
 	p, err := apply.Plan(apply.Request{Prune: true}, live)

@@ -106,14 +106,14 @@ func (t *planner) checkDataLoss() {
 			if d.Via != "" {
 				how = " with " + d.Via
 			}
-			t.Findingf(api.Blocker, plan.CheckDataLoss, d.String(), "save what it holds, and waive this",
+			t.Findingf(api.SeverityBlocker, plan.CheckDataLoss, d.String(), "save what it holds, and waive this",
 				"%s, and it would be deleted%s", why, how)
 		}
 	}
 	plan.Waive(t.Findings[earlier:], t.options.Waive)
 	for _, waiver := range t.options.Waive {
 		if object, forData := strings.CutPrefix(waiver, plan.CheckDataLoss+":"); forData && !seen[waiver] {
-			t.Findingf(api.Warning, "unused-waiver", object, "copy the waiver from the plan, or leave it out",
+			t.Findingf(api.SeverityWarning, "unused-waiver", object, "copy the waiver from the plan, or leave it out",
 				"a waiver names it, but this teardown deletes nothing of that name")
 		}
 	}

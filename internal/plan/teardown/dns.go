@@ -96,7 +96,7 @@ func (t *planner) planDNS() {
 	}
 	for _, controller := range dns.Controllers {
 		if !controller.deletesRecords() && len(dns.Hosts) > 0 {
-			t.Findingf(api.Warning, "dns-records", controller.Name,
+			t.Findingf(api.SeverityWarning, "dns-records", controller.Name,
 				"run it with --policy=sync first, or delete the records afterwards",
 				"its policy is %s, so its records will point at deleted load balancers", controller.Policy)
 		}
@@ -104,10 +104,10 @@ func (t *planner) planDNS() {
 	if dns.Interval() == 0 {
 		return
 	}
-	var records []api.Field
+	var records []api.FieldChange
 	for _, found := range t.state.FoundRelated {
 		if found.Kind == api.AWSDNSRecord && !found.Intended {
-			records = append(records, api.Field{Path: string(api.AWSDNSRecord) + " " + found.ID})
+			records = append(records, api.FieldChange{Path: string(api.AWSDNSRecord) + " " + found.ID})
 		}
 	}
 	change := api.Change{

@@ -22,7 +22,7 @@ type itemTeardown struct {
 	// cascades has each object that is deleted, followed by its cascade.
 	cascades   [][]api.Deletion
 	keep       []api.ResourceRef
-	keptFields []api.Field
+	keptFields []api.FieldChange
 	// essential is set if nodes need it, and last if it is removed after Karpenter's nodes.
 	essential, last bool
 }
@@ -44,7 +44,9 @@ func (t *planner) itemsToRemove() (items []itemTeardown) {
 			}
 			item.keep = append(item.keep, root)
 			if holdsData {
-				item.keptFields = append(item.keptFields, api.Field{Path: root.String(), To: keptReason(root, refused)})
+				item.keptFields = append(item.keptFields, api.FieldChange{
+					Path: root.String(), To: keptReason(root, refused),
+				})
 			}
 		}
 		// An essential item's dependencies are removed after it, unless their own hooks need the nodes.
@@ -160,7 +162,7 @@ func (t *planner) planItems(items []itemTeardown) {
 			continue
 		}
 		intent := plan.ItemRemoval{ID: item.ID, Keep: item.keep}
-		change := plan.WithFields(api.Change{Title: item.RemovalTitle, OneWay: !item.OnlyForgets},
+		change := plan.WithFields(api.Change{Title: item.RemovalTitle, OneWay: !item.InventoryOnly},
 			item.keptFields, maxFields)
 		action := plan.RemoveItemAction(intent, change, slices.Concat(item.cascades...))
 		if item.last {

@@ -34,9 +34,9 @@ func (t *planner) planKubernetes() {
 	r := t.state
 	t.Teardown.Restore = restoreCommand(r.RestorableKinds)
 	t.planVolumeProtection()
-	var suspended []api.Field
+	var suspended []api.FieldChange
 	for _, ref := range r.Reconcilers {
-		suspended = append(suspended, api.Field{
+		suspended = append(suspended, api.FieldChange{
 			Path: ref.String(), From: "reconciling", To: "suspended, and set not to cascade",
 		})
 	}
@@ -55,7 +55,7 @@ func (t *planner) planKubernetes() {
 	t.planDenyRecreation(denied)
 	if r.HasKarpenter {
 		change := plan.WithFields(oneWayChange("Delete Karpenter's nodes, whatever their disruption budgets"),
-			[]api.Field{
+			[]api.FieldChange{
 				{
 					Path: "Karpenter's dnsPolicy, if CoreDNS runs only on these nodes", From: "ClusterFirst",
 					To: "Default",
@@ -70,7 +70,7 @@ func (t *planner) planKubernetes() {
 		Title: "Check that nothing came back, and tag the cluster as cleaned",
 	}))
 	if t.options.StripFinalizers {
-		t.Findingf(api.Warning, "finalizers", "stripFinalizers", "leave it out, unless you know what is stuck",
+		t.Findingf(api.SeverityWarning, "finalizers", "stripFinalizers", "leave it out, unless you know what is stuck",
 			"finalizers that do not clear will be taken off, and whatever they guard may leak")
 	}
 }
@@ -78,9 +78,9 @@ func (t *planner) planKubernetes() {
 func (t *planner) planDenyRecreation(more []string) {
 	more = slices.Compact(slices.Sorted(slices.Values(more)))
 	denied := "denies new load balancers, node pools and disruption budgets"
-	fields := []api.Field{{Path: "ValidatingAdmissionPolicy " + guard.TeardownPolicyName, To: denied}}
+	fields := []api.FieldChange{{Path: "ValidatingAdmissionPolicy " + guard.TeardownPolicyName, To: denied}}
 	for _, kind := range more {
-		fields = append(fields, api.Field{Path: kind, To: "denied too"})
+		fields = append(fields, api.FieldChange{Path: kind, To: "denied too"})
 	}
 	change := api.Change{Title: "Stop operators and other clusters from recreating deleted objects"}
 	t.Add(DenyRecreation.New(api.Resource{}, more, plan.WithFields(change, fields, maxFields)))

@@ -58,12 +58,13 @@ func (t *planner) checkRemovable() {
 	object := "cluster " + r.Name
 	if ptr.Deref(r.Cluster.Spec.DeletionProtection, false) && r.Cluster.Status != plan.StatusDeleting &&
 		r.Cluster.Status != "FAILED" {
-		t.Findingf(api.Blocker, checkProtection, object,
+		t.Findingf(api.SeverityBlocker, checkProtection, object,
 			"if you mean it, run: aws eks update-cluster-config --name "+r.Name+" --no-deletion-protection",
 			"deletion protection is on")
 	}
 	if r.HostsWorker {
-		t.Findingf(api.Blocker, "worker-on-cluster", object, "use the task queue of a worker that runs elsewhere",
+		t.Findingf(api.SeverityBlocker, "worker-on-cluster", object,
+			"use the task queue of a worker that runs elsewhere",
 			"the worker runs on this cluster, and would delete itself halfway")
 	}
 	// A deletion in progress is awaited by the step that would have started it.
@@ -79,19 +80,19 @@ const checkProtection = "deletion-protection"
 func (t *planner) checkLoadBalancerProtection() {
 	for _, owner := range t.state.LoadBalancerOwners {
 		if owner.ProtectedBy != "" {
-			t.Findingf(api.Blocker, checkProtection, owner.Ref.String(),
+			t.Findingf(api.SeverityBlocker, checkProtection, owner.Ref.String(),
 				"if you mean it, set deletion_protection.enabled=false in its annotation "+owner.ProtectedBy,
 				"it asks for deletion protection on its load balancer")
 		}
 	}
 	for _, balancer := range t.state.Protected {
-		t.Findingf(api.Blocker, checkProtection, balancer.String(),
+		t.Findingf(api.SeverityBlocker, checkProtection, balancer.String(),
 			"if you mean it, turn it off where it is set, or run: aws elbv2 modify-load-balancer-attributes "+
 				"--load-balancer-arn "+balancer.ID+" --attributes Key=deletion_protection.enabled,Value=false",
 			"deletion protection is on")
 	}
 	if t.state.ProtectionDenied {
-		t.Findingf(api.CouldNotCheck, checkProtection, "load balancers",
+		t.Findingf(api.SeverityCouldNotCheck, checkProtection, "load balancers",
 			"allow elasticloadbalancing:DescribeLoadBalancerAttributes",
 			"their deletion protection could not be read, since DescribeLoadBalancerAttributes was denied")
 		plan.Waive(t.Findings[len(t.Findings)-1:], t.options.Waive)
@@ -108,7 +109,7 @@ func (t *planner) planWithoutKubernetes() {
 			return
 		}
 		if r.Cluster.Status == "ACTIVE" || r.Cluster.Status == "UPDATING" {
-			t.Findingf(api.Blocker, "kubernetes-access", "cluster "+r.Name,
+			t.Findingf(api.SeverityBlocker, "kubernetes-access", "cluster "+r.Name,
 				"restore the worker's access, or give --aws-only (awsOnly), which cleans up nothing inside and keeps "+
 					"every volume",
 				"its Kubernetes API is unreachable. An earlier teardown cleaned it, "+
@@ -186,12 +187,12 @@ func (t *planner) planSweep() {
 		change.Title = "Sweep up what controllers left in AWS, and the volumes named here"
 	}
 	named := slices.Clone(t.approvedDisks)
-	var forecast []api.Field
+	var forecast []api.FieldChange
 	for _, resource := range toDelete {
 		switch {
 		case resource.Kind == api.AWSVolume && !resource.Managed:
 		case r.Exists, resource.Managed:
-			forecast = append(forecast, api.Field{Path: resource.String()})
+			forecast = append(forecast, api.FieldChange{Path: resource.String()})
 		default:
 			named = append(named, api.Deletion{ResourceRef: guard.AWSRef(resource.Kind, resource.ID)})
 		}

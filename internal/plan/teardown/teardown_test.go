@@ -175,7 +175,7 @@ func TestCleanedTagCountsOnlyWhileAWSShowsNoUse(t *testing.T) {
 func TestTeardownDoesNotMarkAnInventoryOnlyStepAsOneWay(t *testing.T) {
 	r := runningCluster()
 	r.Inventory = []plan.InventoryItem{
-		{ID: "release.shop.theirs", Name: "theirs", RemovalTitle: "Drop release shop/theirs", OnlyForgets: true},
+		{ID: "release.shop.theirs", Name: "theirs", RemovalTitle: "Drop release shop/theirs", InventoryOnly: true},
 		{ID: "release.shop.ours", Name: "ours", RemovalTitle: "Uninstall release shop/ours"},
 	}
 	printed := strings.Join(plan.Lines(&teardown.Plan(api.TeardownOptions{}, r).Plan), "\n")

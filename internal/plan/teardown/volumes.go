@@ -116,7 +116,7 @@ func (t *planner) planVolumeProtection() {
 	intent := ProtectVolumesIntent{ToDelete: t.volumesToDelete(), StripFinalizers: t.options.StripFinalizers}
 	byDriver := func(d api.Deletion) bool { return t.approved[d.ResourceRef] }
 	intent.Waived = namesOfDeletions(slices.DeleteFunc(slices.Clone(t.approvedDisks), byDriver))
-	var kept []api.Field
+	var kept []api.FieldChange
 	for _, volume := range t.state.Volumes {
 		if intent.ToDelete.Includes(volume) || volume.OnNodes != "" || slices.Contains(intent.Waived, volume.ID) {
 			continue
@@ -128,7 +128,7 @@ func (t *planner) planVolumeProtection() {
 		if volume.Claim.Name != "" {
 			path += " " + volume.Claim.Namespace + "/" + volume.Claim.Name
 		}
-		kept = append(kept, api.Field{Path: path, To: "kept"})
+		kept = append(kept, api.FieldChange{Path: path, To: "kept"})
 	}
 	t.Add(ProtectVolumes.New(api.Resource{}, intent,
 		plan.WithFields(api.Change{Title: "Protect the volumes that stay"}, kept, maxFields)))

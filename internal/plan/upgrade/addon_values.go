@@ -31,7 +31,7 @@ type AddonWrite struct {
 // action has settings, and otherwise the installed add-on's.
 func AddonWrites(p *plan.Plan, installed []plan.Observed[api.Addon], file []api.Addon) (writes []AddonWrite) {
 	add := func(name, version string, settings api.AddonSettings, isNew bool) {
-		write := AddonWrite{Name: name, Version: version, fromFile: spec.Given(settings.ConfigurationValues)}
+		write := AddonWrite{Name: name, Version: version, fromFile: spec.IsGiven(settings.ConfigurationValues)}
 		if i := slices.IndexFunc(file, func(a api.Addon) bool { return a.Name == name }); i >= 0 && write.fromFile {
 			write.values = spec.AddonConfiguration(file[i].AddonSettings)
 		} else if addon := plan.FindObserved(installed, name); addon != nil && !isNew {
@@ -65,7 +65,7 @@ func (w AddonWrite) object() string {
 func CheckAddonValues(p *plan.Plan, w AddonWrite, schema string, waivers []string) (fits bool) {
 	compiled, err := compileSchema(schema)
 	if err != nil {
-		p.Findingf(api.Warning, checkAddonValues, w.object(), "check them against the add-on's documentation",
+		p.Findingf(api.SeverityWarning, checkAddonValues, w.object(), "check them against the add-on's documentation",
 			"its configuration values were not checked, since EKS gives no usable schema for %s", w.Version)
 		return false
 	}
@@ -81,7 +81,7 @@ func CheckAddonValues(p *plan.Plan, w AddonWrite, schema string, waivers []strin
 		whose = "the file's"
 		fix = "correct its configurationValues"
 	}
-	p.Findingf(api.Blocker, checkAddonValues, w.object(), fix+"; to see the schema: "+show,
+	p.Findingf(api.SeverityBlocker, checkAddonValues, w.object(), fix+"; to see the schema: "+show,
 		"%s configuration values do not fit the schema of %s: %s", whose, w.Version, text.JoinFirst(violations, 5))
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
 	return false
@@ -89,7 +89,7 @@ func CheckAddonValues(p *plan.Plan, w AddonWrite, schema string, waivers []strin
 
 // ReportSchemaDenied adds a finding that stops the run because the worker may not read the schema.
 func ReportSchemaDenied(p *plan.Plan, w AddonWrite, waivers []string) {
-	p.Findingf(api.CouldNotCheck, checkAddonValues, "schema of "+w.object(),
+	p.Findingf(api.SeverityCouldNotCheck, checkAddonValues, "schema of "+w.object(),
 		"allow the worker eks:DescribeAddonConfiguration",
 		"reading it was denied, so the configuration values were not checked against %s", w.Version)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)

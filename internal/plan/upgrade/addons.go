@@ -43,7 +43,7 @@ func (u *planner) planAddon(addon plan.Observed[api.Addon]) {
 	target := u.Upgrade.To
 	if choice.Skip {
 		if r.builds.CompatibleWith(target).Find(addon.Spec.Version) == nil {
-			u.Findingf(api.Warning, CheckAddonVersion, r.String(), "update it yourself, or do not skip it",
+			u.Findingf(api.SeverityWarning, CheckAddonVersion, r.String(), "update it yourself, or do not skip it",
 				"it is skipped, and EKS does not list its version %s for %s", addon.Spec.Version, target)
 		}
 		return
@@ -72,7 +72,7 @@ func (u *planner) planAddon(addon plan.Observed[api.Addon]) {
 
 // block adds a blocker for the add-on, and returns false.
 func (r *addonPlanner) block(check, fix, format string, args ...any) bool {
-	r.Findingf(api.Blocker, check, r.String(), fix+r.FlagOrFile(", or skip it with --skip-addon "+r.Name, ""),
+	r.Findingf(api.SeverityBlocker, check, r.String(), fix+r.FlagOrFile(", or skip it with --skip-addon "+r.Name, ""),
 		format, args...)
 	return false
 }
@@ -83,7 +83,7 @@ func (r *addonPlanner) checkHealth(addon plan.Observed[api.Addon]) bool {
 		return r.block(checkAddonHealth,
 			"repair or delete the add-on", "it is %s: %s", addon.Status, text.JoinFirst(addon.Issues, 3))
 	case "DEGRADED":
-		r.Findingf(api.Warning, checkAddonHealth, r.String(),
+		r.Findingf(api.SeverityWarning, checkAddonHealth, r.String(),
 			"repair it first, since the upgrade will not wait for it to recover",
 			"it is DEGRADED already: %s", text.JoinFirst(addon.Issues, 3))
 	}
@@ -111,7 +111,7 @@ func (r *addonPlanner) resolveVersions(installed, chosen string) bool {
 				"it is pinned to %s, which EKS does not offer for %s", chosen, r.Upgrade.To)
 		}
 		if r.requested.LessThan(r.current) && r.Version != 0 {
-			r.Findingf(api.Warning, CheckAddonVersion, r.String(), "drop the pin, unless you mean that",
+			r.Findingf(api.SeverityWarning, CheckAddonVersion, r.String(), "drop the pin, unless you mean that",
 				"the pin takes it down from %s to %s", installed, chosen)
 		}
 	}

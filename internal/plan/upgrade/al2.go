@@ -87,7 +87,7 @@ func (u *planner) planAL2Replacement(group plan.Observed[api.NodeGroup], at api.
 	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: group.ID}
 	successor := u.al2023Replacement(group)
 	if u.state.HasUserData[group.ID] && choice.LaunchTemplateVersion == "" {
-		u.Findingf(api.Blocker, CheckAMI, resource.String(),
+		u.Findingf(api.SeverityBlocker, CheckAMI, resource.String(),
 			"make a launch template version that suits AL2023, and give --launch-template-version "+group.ID+"=N"+
 				u.skipHint(group.ID, at),
 			"its launch template has user data written for AL2, whose bootstrap script AL2023 lacks")
@@ -146,6 +146,6 @@ func nodeGroupReplacement(update plan.VersionUpdate, oldAMIType types.AMITypes) 
 	return draftUpdate{
 		VersionUpdate: update, kind: plan.ReplaceNodeGroup,
 		deletes: plan.NewDeletes(groups, guard.Evictions), oneWay: true,
-		fields: []api.Field{{Path: "amiType", From: string(oldAMIType), To: string(r.New.AMIType)}},
+		fields: []api.FieldChange{{Path: "amiType", From: string(oldAMIType), To: string(r.New.AMIType)}},
 	}
 }

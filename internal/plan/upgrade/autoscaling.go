@@ -42,9 +42,9 @@ func (u *planner) warnEmptyGroup(group plan.ScalingGroup, fix string) {
 	object := api.Resource{Kind: api.ResourceScalingGroup, Name: group.Name}.String()
 	switch at := group.Image.Version; {
 	case at != 0 && at != u.Upgrade.To:
-		u.Findingf(api.Warning, CheckAMI, object, fix, "it has no node now, and its next one would run %s", at)
+		u.Findingf(api.SeverityWarning, CheckAMI, object, fix, "it has no node now, and its next one would run %s", at)
 	case at == 0 && u.Upgrade.From != u.Upgrade.To:
-		u.Findingf(api.Warning, CheckAMI, object, fix,
+		u.Findingf(api.SeverityWarning, CheckAMI, object, fix,
 			"it has no node now, and keeps an image whose version eksflow cannot tell")
 	}
 }
@@ -96,7 +96,7 @@ func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at api.Version) *p
 	case at == target:
 		return update
 	case group.UnsupportedReason != "":
-		u.Findingf(api.Blocker, CheckAMI, resource.String(),
+		u.Findingf(api.SeverityBlocker, CheckAMI, resource.String(),
 			"roll it yourself, and skip it with --skip-node-group "+text.ShellQuote(group.Name), "%s",
 			group.UnsupportedReason)
 	case update.TemplateVersion != "" && target-at > maxSkew && len(group.Instances) > 0:
@@ -104,13 +104,13 @@ func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at api.Version) *p
 	case update.TemplateVersion != "":
 		return update
 	case group.Image.Parameter == "":
-		u.Findingf(api.Blocker, CheckAMI, resource.String(), templateHint,
+		u.Findingf(api.SeverityBlocker, CheckAMI, resource.String(), templateHint,
 			"its image %s is not one of EKS's", group.Image.Name)
 	case isAL2Image(group.Image):
 		if target <= LastAL2Version {
 			return update
 		}
-		u.Findingf(api.Blocker, CheckAMI, resource.String(), templateHint,
+		u.Findingf(api.SeverityBlocker, CheckAMI, resource.String(), templateHint,
 			"it runs AL2, which has no images after %s, and AL2023 needs other user data", LastAL2Version)
 	default:
 		return update

@@ -29,7 +29,7 @@ type draftUpdate struct {
 	plan.VersionUpdate
 	kind    plan.KindOf[plan.VersionUpdate]
 	deletes api.Deletes
-	fields  []api.Field
+	fields  []api.FieldChange
 	oneWay  bool
 }
 
@@ -56,7 +56,7 @@ func (d Draft) HasWork() bool {
 
 // SetAddonSettings attaches settings, and the fields that show them, to an add-on's last update.
 // It reports false if no hop updates the add-on.
-func (d Draft) SetAddonSettings(addon api.Resource, settings api.AddonSettings, fields []api.Field) bool {
+func (d Draft) SetAddonSettings(addon api.Resource, settings api.AddonSettings, fields []api.FieldChange) bool {
 	for _, hop := range slices.Backward(d.hops) {
 		for i, update := range slices.Backward(hop.addons) {
 			if update.Resource == addon {

@@ -34,7 +34,7 @@ type StagePlan struct {
 func PlanFleet(fleet api.Fleet, stages []StagePlan, versions api.AddonVersions, findings []api.Finding) *plan.Plan {
 	p := &plan.Plan{Plan: api.Plan{Findings: findings}}
 	for i, stage := range fleet.Stages {
-		var fields []api.Field
+		var fields []api.FieldChange
 		var digests []string
 		oneWay := false
 		for _, m := range stages[i].Members {
@@ -70,13 +70,13 @@ func PlanFleet(fleet api.Fleet, stages []StagePlan, versions api.AddonVersions, 
 }
 
 // memberField shows what changes in one cluster.
-func memberField(m MemberPlan, target api.Version) api.Field {
+func memberField(m MemberPlan, target api.Version) api.FieldChange {
 	if m.From == target {
-		return api.Field{
+		return api.FieldChange{
 			Path: m.Label, From: target.String() + " with add-on or node updates pending", To: "up to date",
 		}
 	}
-	return api.Field{Path: m.Label, From: m.From.String(), To: target.String()}
+	return api.FieldChange{Path: m.Label, From: m.From.String(), To: target.String()}
 }
 
 func stageTitle(stage api.Stage, clusters int) string {

@@ -184,23 +184,23 @@ func (u *planner) checkRollable(group plan.Observed[api.NodeGroup], at api.Versi
 	issues := text.JoinFirst(group.Issues, 3)
 	if group.Status == "DEGRADED" && slices.ContainsFunc(group.Issues, blocksUpdates) {
 		// The roll stays in the plan, so that it is attempted if the blocker is waived.
-		u.Findingf(api.Blocker, checkGroupHealth, object, "repair or replace the group"+orSkip,
+		u.Findingf(api.SeverityBlocker, checkGroupHealth, object, "repair or replace the group"+orSkip,
 			"it is DEGRADED in a way that EKS will not update: %s", issues)
 	} else if group.Status == "DEGRADED" {
-		u.Findingf(api.Warning, checkGroupHealth, object,
+		u.Findingf(api.SeverityWarning, checkGroupHealth, object,
 			"repair it first, since its roll may fail", "it is DEGRADED: %s", issues)
 	}
 	switch {
 	case strings.HasSuffix(group.Status, "_FAILED"):
-		u.Findingf(api.Blocker, checkGroupHealth, object, "repair or delete the group"+orSkip,
+		u.Findingf(api.SeverityBlocker, checkGroupHealth, object, "repair or delete the group"+orSkip,
 			"it is %s, and EKS will not update it: %s", group.Status, issues)
 	case IsAL2(group.Spec.AMIType) && target > LastAL2Version:
-		u.Findingf(api.Blocker, CheckAMI, object,
+		u.Findingf(api.SeverityBlocker, CheckAMI, object,
 			u.FlagOrFile("have it replaced by an AL2023 group with --replace-al2",
 				"give it an AL2023 or Bottlerocket amiType")+orSkip,
 			"its AMI type %s has no images after %s", group.Spec.AMIType, LastAL2Version)
 	case hasCustomAMI(group) && template == "":
-		u.Findingf(api.Blocker, CheckAMI, object,
+		u.Findingf(api.SeverityBlocker, CheckAMI, object,
 			fmt.Sprintf("make a launch template version with a %s image and give %s%s", target,
 				u.FlagOrFile("--launch-template-version "+group.ID+"=N", "it as launchTemplate.version"), orSkip),
 			"it has a custom AMI, and launch template version %s runs %s", group.Spec.LaunchTemplate.Version, at)
@@ -221,12 +221,13 @@ func (u *planner) reportSkew(object string, at api.Version, why, fix string) {
 func (u *planner) reportSkewAs(check, object string, at api.Version, why, fix string) {
 	switch lag := u.Upgrade.To - at; {
 	case lag < 0 && u.Upgrade.To < u.Upgrade.From:
-		u.Findingf(api.Blocker, plan.CheckSkew, object, fix,
+		u.Findingf(api.SeverityBlocker, plan.CheckSkew, object, fix,
 			"%s, and kubelets on %s may not be newer than the control plane on %s", why, at, u.Upgrade.To)
 	case lag > maxSkew && u.Upgrade.To > u.Upgrade.From:
-		u.Findingf(api.Blocker, plan.CheckSkew, object, fmt.Sprintf("%s, or go no further than %s", fix, at+maxSkew),
+		u.Findingf(api.SeverityBlocker, plan.CheckSkew, object,
+			fmt.Sprintf("%s, or go no further than %s", fix, at+maxSkew),
 			"%s, and kubelets on %s may not be more than %d minors behind %s", why, at, maxSkew, u.Upgrade.To)
 	case lag != 0:
-		u.Findingf(api.Warning, check, object, fix, "%s, so kubelets stay on %s", why, at)
+		u.Findingf(api.SeverityWarning, check, object, fix, "%s, so kubelets stay on %s", why, at)
 	}
 }

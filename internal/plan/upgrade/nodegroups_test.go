@@ -22,7 +22,7 @@ func planUpgrade(t *testing.T, request upgrade.Request, state plan.State) *plan.
 
 func fewestRolls(target api.Version) upgrade.Request {
 	request := upgrade.Request{Version: target}
-	request.NodeRolls = api.Fewest
+	request.NodeRolls = api.RollFewest
 	return request
 }
 

@@ -136,7 +136,7 @@ func TestPlanningAgainAtAnyStepStaysWithinWhatWasApproved(t *testing.T) {
 				require.Equal(t, first.Actions[done+i].ID, action.ID)
 			}
 			applyUpdate(t, &state, approved[done],
-				map[api.NodeRolls]api.Version{api.EveryHop: 1, api.Fewest: 3}[request.NodeRolls])
+				map[api.NodeRolls]api.Version{api.RollEveryHop: 1, api.RollFewest: 3}[request.NodeRolls])
 		}
 		finished++
 	})

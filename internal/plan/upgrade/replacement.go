@@ -71,7 +71,7 @@ const (
 // BlockRemoteAccess adds a blocker for a group whose hop limit cannot be kept.
 func BlockRemoteAccess(p *plan.Plan, old string, waivers []string) {
 	const template = "a launch template that has the SSH key, its security group and a hop limit of 2"
-	p.Findingf(api.Blocker, checkMetadata, "node group "+old,
+	p.Findingf(api.SeverityBlocker, checkMetadata, "node group "+old,
 		p.FlagOrFile("replace it yourself by a group with ", "replace its remoteAccess by ")+template+orWaive,
 		"%s, and EKS allows no launch template to raise it beside remoteAccess", losesNodeRole)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)
@@ -124,7 +124,7 @@ func ReportNoHopLimit(p *plan.Plan, s GroupReplacement, waivers []string) {
 		p.Notef("Node group %s gets a new version of launch template %s with the old hop limit, %s", s.New.Name,
 			template, why)
 	case template != "":
-		p.Findingf(api.Blocker, checkMetadata, "node group "+s.Old.ID,
+		p.Findingf(api.SeverityBlocker, checkMetadata, "node group "+s.Old.ID,
 			"give a launchTemplate.version that sets HttpPutResponseHopLimit to 2"+orWaive,
 			"version %s of launch template %s sets no hop limit, and %s", s.New.LaunchTemplate.Version, template,
 			losesNodeRole)
@@ -141,7 +141,7 @@ func ReportHandOver(p *plan.Plan, s GroupReplacement, what string) {
 // ReportHandOverDenied adds a finding that stops the run because the worker may not read the old group's Auto Scaling
 // group.
 func ReportHandOverDenied(p *plan.Plan, s GroupReplacement, waivers []string) {
-	p.Findingf(api.CouldNotCheck, checkHandOver, "node group "+s.Old.ID,
+	p.Findingf(api.SeverityCouldNotCheck, checkHandOver, "node group "+s.Old.ID,
 		"allow the worker autoscaling:DescribeAutoScalingGroups",
 		"reading its Auto Scaling group was denied, so %s cannot take over its load balancers and tags", s.New.Name)
 	plan.Waive(p.Findings[len(p.Findings)-1:], waivers)

@@ -76,18 +76,18 @@ func (u *planner) checkRollbackEligibility(history UpdateHistory) {
 	from, to := u.Upgrade.From, u.Upgrade.To
 	switch {
 	case history.UpgradedAt.IsZero():
-		u.Findingf(api.Blocker, checkEligibility, "last upgrade", forward,
+		u.Findingf(api.SeverityBlocker, checkEligibility, "last upgrade", forward,
 			"EKS lists no upgrade of this cluster to %s, and rolls back only an upgrade", from)
 	case history.Now.Sub(history.UpgradedAt) > rollbackWindow:
-		u.Findingf(api.Blocker, checkEligibility, "last upgrade", forward,
+		u.Findingf(api.SeverityBlocker, checkEligibility, "last upgrade", forward,
 			"it began on %s, and EKS rolls back only within 7 days of its end",
 			history.UpgradedAt.UTC().Format("2006-01-02 at 15:04 UTC"))
 	}
 	switch {
 	case !slices.Contains(u.state.Supported, to):
-		u.Findingf(api.Blocker, checkEligibility, "version", forward, "EKS no longer supports %s", to)
+		u.Findingf(api.SeverityBlocker, checkEligibility, "version", forward, "EKS no longer supports %s", to)
 	case u.state.StandardOnly && slices.Contains(u.state.Extended, to):
-		u.Findingf(api.Blocker, checkEligibility, "upgrade policy",
+		u.Findingf(api.SeverityBlocker, checkEligibility, "upgrade policy",
 			"set the cluster's upgradePolicy.supportType to EXTENDED, which costs more",
 			"it is STANDARD, and %s is in extended support", to)
 	}

@@ -49,7 +49,7 @@ func NewDraft(p *plan.Plan, request Request, state plan.State, leaving []api.Res
 		return u
 	}
 	skew := 1
-	if request.NodeRolls == api.Fewest {
+	if request.NodeRolls == api.RollFewest {
 		skew = cmp.Or(request.Progress.Skew, maxSkew)
 	}
 	u := planWithSkew(p, skew)
@@ -126,7 +126,7 @@ func (u *planner) choiceFor(group api.Resource) api.NodeGroupChoice {
 func (u *planner) noteUpgrade() {
 	if counts := u.Upgrade.Replacements; counts.EveryHop > 0 {
 		u.Notef("Node replacements: %d with --node-rolls every-hop, %d with fewest.", counts.EveryHop, counts.Fewest)
-		if u.NodeRolls == api.Fewest && counts.Fewest < counts.EveryHop {
+		if u.NodeRolls == api.RollFewest && counts.Fewest < counts.EveryHop {
 			u.Notef("If EKS refuses to leave nodes that far behind, they are rolled on the way.")
 		}
 	}

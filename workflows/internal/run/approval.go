@@ -17,8 +17,8 @@ var errFleetPlanChanged = problem.New(problem.Refused,
 	"the plan has changed since the fleet was approved; run the fleet again, and review it")
 
 func (r *Run) handleApprovals(ctx workflow.Context) error {
-	return Handler[api.Approval, *api.Approved]{
-		Name:        api.ApproveName,
+	return Handler[api.Approval, *api.ApprovalRecord]{
+		Name:        api.ApproveUpdate,
 		Description: `Approve the waiting plan. Optional input: {"planHash": "...", "by": "..."}`,
 		Check:       r.checkApproval,
 		Do:          r.approve,
@@ -30,13 +30,13 @@ func (r *Run) checkApproval(approval api.Approval) error {
 	switch {
 	case r.Options.DryRun:
 		return errors.New("this is a dry run, which has nothing to approve")
-	case s.Phase == api.Planning && r.isFleet:
+	case s.Phase == api.PhasePlanning && r.isFleet:
 		return errors.New("the fleet is still being planned; approve it once it has its plan")
-	case s.Phase == api.Planning:
+	case s.Phase == api.PhasePlanning:
 		return nil
 	case approval.PlanHash != "" && approval.PlanHash != s.PlanHash:
 		return fmt.Errorf("the run's plan is %s, not %s; read it with the status query", s.PlanHash, approval.PlanHash)
-	case s.Phase != api.AwaitingApproval && s.Approved == nil:
+	case s.Phase != api.PhaseAwaitingApproval && s.Approved == nil:
 		return fmt.Errorf("the run is %s, and is not waiting for approval", s.Phase)
 	}
 	return nil
@@ -44,8 +44,8 @@ func (r *Run) checkApproval(approval api.Approval) error {
 
 // approve records an approval. One that arrives early waits for the plan. Repeats are accepted, and only the first is
 // recorded.
-func (r *Run) approve(ctx workflow.Context, via string, approval api.Approval) (*api.Approved, error) {
-	if err := workflow.Await(ctx, func() bool { return r.Status.Phase != api.Planning }); err != nil {
+func (r *Run) approve(ctx workflow.Context, via string, approval api.Approval) (*api.ApprovalRecord, error) {
+	if err := workflow.Await(ctx, func() bool { return r.Status.Phase != api.PhasePlanning }); err != nil {
 		return nil, err
 	}
 	if err := r.checkApproval(approval); err != nil {
@@ -58,8 +58,10 @@ func (r *Run) approve(ctx workflow.Context, via string, approval api.Approval) (
 }
 
 func (r *Run) recordApproval(ctx workflow.Context, via, by string) {
-	r.Status.Approved = &api.Approved{Via: via, By: by, At: workflow.Now(ctx)}
-	r.RecordIntervention(ctx, api.Intervention{Action: api.ApproveName, Via: via, By: by, PlanHash: r.Status.PlanHash})
+	r.Status.Approved = &api.ApprovalRecord{Via: via, By: by, At: workflow.Now(ctx)}
+	r.RecordIntervention(ctx, api.Intervention{
+		Action: api.ApproveUpdate, Via: via, By: by, PlanHash: r.Status.PlanHash,
+	})
 }
 
 // ApprovesAnyPlan reports whether the request approves any plan.
@@ -99,7 +101,7 @@ func (r *Run) ApproveAgain(ctx workflow.Context, p *plan.Plan) error {
 	}
 	err := r.AskApproval(ctx, "Get approval again, since the plan has changed")
 	if err == nil {
-		r.SetPhase(ctx, api.Running)
+		r.SetPhase(ctx, api.PhaseRunning)
 	}
 	return err
 }
@@ -110,7 +112,7 @@ func (r *Run) AskApproval(ctx workflow.Context, title string) error {
 		limit := spec.ApprovalTimeout(r.Options)
 		hash := r.Status.PlanHash
 		s.ShowWait(ctx, "somebody to approve plan "+hash, limit)
-		r.SetPhase(ctx, api.AwaitingApproval)
+		r.SetPhase(ctx, api.PhaseAwaitingApproval)
 		approved, err := Await(ctx, time.Duration(limit), "Wait for approval of plan "+hash, func() bool {
 			return r.Status.Approved != nil
 		})

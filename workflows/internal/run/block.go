@@ -90,7 +90,7 @@ func (r *Run) SafePoint(ctx workflow.Context) error {
 	if r.Gate.regression != nil {
 		return r.Gate.regression
 	}
-	if !r.Status.PauseRequested || r.Status.Phase != api.Running && r.Status.Phase != api.Paused {
+	if !r.Status.PauseRequested || r.Status.Phase != api.PhaseRunning && r.Status.Phase != api.PhasePaused {
 		return nil
 	}
 	if r.inHops {
@@ -115,12 +115,12 @@ func (r *Run) waitForResume(ctx workflow.Context, blocked *blockedError) (resume
 	if r.resumeTimedOut != nil {
 		return resume, r.resumeTimedOut
 	}
-	phase := api.Paused
+	phase := api.PhasePaused
 	title := "Wait for resume (paused)"
 	limit := r.Timeouts.Resume.Limit
 	if blocked != nil {
 		_, cause := DescribeError(blocked.cause)
-		phase = api.Blocked
+		phase = api.PhaseBlocked
 		title = "Wait for resume (blocked)"
 		r.Status.Blocked = &api.BlockedStep{
 			Step: blocked.step, Cause: cause, Findings: blocked.findings, Skippable: blocked.skip != nil,
@@ -149,7 +149,7 @@ func (r *Run) waitForResume(ctx workflow.Context, blocked *blockedError) (resume
 	resume = *r.pendingResume
 	r.pendingResume = nil
 	r.Status.Blocked = nil
-	r.SetPhase(ctx, api.Running)
+	r.SetPhase(ctx, api.PhaseRunning)
 	return resume, nil
 }
 

@@ -23,7 +23,7 @@ func (r *Run) FindCluster(
 		}
 		r.Status.Cluster.Account = found.Account
 		r.Identity = found.Identity
-		r.SetPhase(ctx, api.Planning)
+		r.SetPhase(ctx, api.PhasePlanning)
 		if err := accept(found); err != nil {
 			return err
 		}

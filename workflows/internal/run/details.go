@@ -38,15 +38,15 @@ func statusMarkdown(s *api.Status, workflowID string) string {
 			paragraph("**" + text.EscapeMarkdown(line) + "**")
 		}
 	}
-	if s.Phase == api.AwaitingApproval {
+	if s.Phase == api.PhaseAwaitingApproval {
 		paragraph("**Waiting for approval.** To go ahead, choose More Actions and send the `approve` update, or run:")
 		paragraph("    eksflow approve --workflow-id " + text.ShellQuote(workflowID))
 	}
-	if s.Phase == api.Blocked {
+	if s.Phase == api.PhaseBlocked {
 		paragraph("**Blocked at: " + text.EscapeMarkdown(s.Blocked.Step) + ".** " +
 			text.EscapeMarkdown(s.Blocked.Cause))
 	}
-	if s.Phase == api.Blocked || s.Phase == api.Paused {
+	if s.Phase == api.PhaseBlocked || s.Phase == api.PhasePaused {
 		paragraph("**Waiting for resume.** To continue, choose More Actions and send the `resume` update, or run:")
 		paragraph("    eksflow resume --workflow-id " + text.ShellQuote(workflowID))
 	}
@@ -54,7 +54,7 @@ func statusMarkdown(s *api.Status, workflowID string) string {
 		paragraph("**Needs attention:** " + text.EscapeMarkdown(item))
 	}
 	for _, survivor := range s.Survivors {
-		if survivor.Intended && s.Phase == api.Finished {
+		if survivor.Intended && s.Phase == api.PhaseFinished {
 			paragraph("Left on purpose: " + text.EscapeMarkdown(survivor.String()))
 		}
 	}
@@ -68,7 +68,7 @@ func statusMarkdown(s *api.Status, workflowID string) string {
 			paragraph("And " + text.Count(more, "more finding") + ", which `eksflow status` shows.")
 		}
 	}
-	if s.Phase == api.AwaitingApproval || s.Outcome == api.Planned || s.Outcome == api.PlanBlocked {
+	if s.Phase == api.PhaseAwaitingApproval || s.Outcome == api.OutcomePlanned || s.Outcome == api.OutcomePlanBlocked {
 		paragraph("Plan `" + s.PlanHash + "`:")
 		// As a code block, which needs no escaping and which the Web UI does not reflow.
 		changes := strings.Join(lines, "\n") + "\n    " + strings.Join(plan.Lines(s.Plan), "\n    ")

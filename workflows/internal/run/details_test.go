@@ -13,7 +13,7 @@ import (
 
 func TestDetailsListEachStepWithItsWaitAndLastError(t *testing.T) {
 	start := time.Date(2027, time.January, 4, 9, 0, 0, 0, time.UTC)
-	status := &api.Status{Phase: api.Running}
+	status := &api.Status{Phase: api.PhaseRunning}
 	status.Goal = "Upgrade shop"
 	status.Steps = []*api.Step{
 		{Title: "Plan", State: api.StepDone, StartedAt: start, EndedAt: start.Add(90 * time.Second)},
@@ -32,7 +32,7 @@ func TestDetailsListEachStepWithItsWaitAndLastError(t *testing.T) {
 }
 
 func TestDetailsOfABlockedRunGiveTheEscapedCauseAndTheCommand(t *testing.T) {
-	status := &api.Status{Phase: api.Blocked}
+	status := &api.Status{Phase: api.PhaseBlocked}
 	status.Blocked = &api.BlockedStep{Step: "Roll web", Cause: "pod *web* is stuck"}
 	details := statusMarkdown(status, "my run")
 	require.Contains(t, details, `**Blocked at: Roll web.** pod \*web\* is stuck`)
@@ -45,9 +45,9 @@ func TestDetailsOfAHugePlanKeepTheCommandAndWhatWasNotChecked(t *testing.T) {
 		p.Actions = append(p.Actions, actionOf(create, fmt.Sprint("Create something with a long name ", i)))
 	}
 	for i := range maxFindingsShown + 2 {
-		p.Findings = append(p.Findings, api.Finding{Check: fmt.Sprint("check", i), Severity: api.Warning})
+		p.Findings = append(p.Findings, api.Finding{Check: fmt.Sprint("check", i), Severity: api.SeverityWarning})
 	}
-	details := statusMarkdown(&api.Status{Phase: api.AwaitingApproval, Result: api.Result{Plan: p}}, "id")
+	details := statusMarkdown(&api.Status{Phase: api.PhaseAwaitingApproval, Result: api.Result{Plan: p}}, "id")
 	require.Less(t, len(details), maxDetails+len("…")+1)
 	require.Contains(t, details, "eksflow approve --workflow-id id")
 	require.Contains(t, details, "And 2 more findings")

@@ -32,7 +32,7 @@ func (r *Run) RecordFindings(ctx workflow.Context, findings []api.Finding) {
 			return known.Check == f.Check && known.Object == f.Object
 		}); i >= 0 {
 			s.Plan.Findings[i] = f
-		} else if len(s.Plan.Findings) < most || f.Stops() {
+		} else if len(s.Plan.Findings) < most || f.IsBlocking() {
 			s.Plan.Findings = append(s.Plan.Findings, f)
 		}
 		if !f.Waived || slices.ContainsFunc(s.Waivers, func(w api.Waiver) bool { return w.Waiver == f.Waiver }) {

@@ -90,6 +90,6 @@ func awaitHandlers(ctx workflow.Context) error {
 	unread := func(name string) bool { return workflow.GetSignalChannel(ctx, name).Len() > 0 }
 	return workflow.Await(ctx, func() bool {
 		return workflow.AllHandlersFinished(ctx) &&
-			!slices.ContainsFunc([]string{api.ApproveName, api.PauseName, api.ResumeName, api.SkipName}, unread)
+			!slices.ContainsFunc([]string{api.ApproveUpdate, api.PauseUpdate, api.ResumeUpdate, api.SkipUpdate}, unread)
 	})
 }

@@ -54,7 +54,7 @@ func (r *Run) lockedError() error {
 // Lock takes the cluster's lock, which the run keeps until it closes.
 func (r *Run) Lock(ctx workflow.Context) error {
 	return r.Step(ctx, "Lock the cluster", func(s Step) error {
-		r.SetPhase(ctx, api.Running)
+		r.SetPhase(ctx, api.PhaseRunning)
 		deadline := workflow.Now(ctx).Add(time.Duration(r.Options.LockTimeout))
 		for {
 			err := r.startLock(ctx)
@@ -96,14 +96,14 @@ func (r *Run) waitForLock(ctx workflow.Context, s Step, deadline time.Time) erro
 		return r.lockedError()
 	}
 	s.ShowWait(ctx, "run "+r.Status.Holder.WorkflowID+" to release the cluster", left)
-	r.SetPhase(ctx, api.Queued)
+	r.SetPhase(ctx, api.PhaseQueued)
 	err := s.Schedule(ctx, AWSWait, spec.Timeout{Name: "lock", Limit: left}, "Queue for the cluster",
 		acts.AwaitLockRelease, lockID(r.Status.Cluster)).Get(ctx, nil)
 	if HasKind(err, problem.TimedOut) {
 		return r.lockedError()
 	}
 	r.Status.Holder = nil
-	r.SetPhase(ctx, api.Running)
+	r.SetPhase(ctx, api.PhaseRunning)
 	return err
 }
 

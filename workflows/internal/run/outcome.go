@@ -17,25 +17,25 @@ func (r *Run) succeed() {
 	success := r.SuccessMessage
 	switch {
 	case s.Spec != nil && len(s.Attention) == 0:
-		s.Outcome = api.Done
+		s.Outcome = api.OutcomeDone
 		s.Message = success + "."
 	case s.Spec != nil:
-		s.Outcome = api.NeedsAttention
+		s.Outcome = api.OutcomeNeedsAttention
 		s.Message = success + ", but not all of it."
 	case r.Options.DryRun && len(s.Plan.Blockers()) > 0:
-		s.Outcome, s.Message = api.PlanBlocked,
+		s.Outcome, s.Message = api.OutcomePlanBlocked,
 			fmt.Sprintf("Dry run: %s would stop this plan.", text.Count(len(s.Plan.Blockers()), "blocker"))
 	case r.Options.DryRun:
-		s.Outcome, s.Message = api.Planned,
+		s.Outcome, s.Message = api.OutcomePlanned,
 			fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Actions), "change"))
 	case len(s.Attention) > 0:
-		s.Outcome = api.NeedsAttention
+		s.Outcome = api.OutcomeNeedsAttention
 		s.Message = success + ", but something needs attention."
 	case s.HasChanges, s.Plan == nil:
-		s.Outcome = api.Done
+		s.Outcome = api.OutcomeDone
 		s.Message = success + "."
 	default:
-		s.Outcome = api.Unchanged
+		s.Outcome = api.OutcomeUnchanged
 		s.Message = "Nothing to do. " + success + "."
 	}
 }
@@ -46,20 +46,20 @@ func (r *Run) fail(ctx workflow.Context, cause error) error {
 	kind, message := DescribeError(cause)
 	switch {
 	case temporal.IsCanceledError(cause):
-		s.Outcome = api.Cancelled
+		s.Outcome = api.OutcomeCancelled
 		message = "Cancelled."
 	case kind == problem.Stopped:
-		s.Outcome = api.Stopped
+		s.Outcome = api.OutcomeStopped
 	case r.wrote:
-		s.Outcome = api.Failed
+		s.Outcome = api.OutcomeFailed
 	case kind == problem.BadInput:
-		s.Outcome = api.BadInput
+		s.Outcome = api.OutcomeBadInput
 	case kind == problem.Refused:
-		s.Outcome = api.Refused
+		s.Outcome = api.OutcomeRefused
 	case kind == problem.Locked:
-		s.Outcome = api.Locked
+		s.Outcome = api.OutcomeLocked
 	default:
-		s.Outcome = api.Failed
+		s.Outcome = api.OutcomeFailed
 	}
 	if r.wrote {
 		s.Message = message + "\n" + r.describeStillRunning(ctx)
@@ -69,7 +69,7 @@ func (r *Run) fail(ctx workflow.Context, cause error) error {
 	} else {
 		s.Message = message + "\nNothing was changed."
 	}
-	if s.Outcome == api.Cancelled {
+	if s.Outcome == api.OutcomeCancelled {
 		return temporal.NewCanceledError(s.Result)
 	}
 	return temporal.NewNonRetryableApplicationError(s.Message, string(kind), nil, s.Result)

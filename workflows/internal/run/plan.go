@@ -29,7 +29,7 @@ func (r *Run) PlanApproveAndLock(ctx workflow.Context, planner Planner) (*plan.P
 		return nil, err
 	}
 	if !proposed.HasChanges() && len(proposed.Running) == 0 {
-		r.SetPhase(ctx, api.Running)
+		r.SetPhase(ctx, api.PhaseRunning)
 		return proposed, nil
 	}
 	if err := r.AwaitApproval(ctx, &proposed.Plan); err != nil {

@@ -22,7 +22,7 @@ func (r *Run) handlePauseAndResume(ctx workflow.Context) error {
 		})
 	}
 	pause := Handler[api.Pause, api.Ack]{
-		Name:        api.PauseName,
+		Name:        api.PauseUpdate,
 		Description: `Stop at the next safe point. Optional input: {"by": "..."}`,
 		Check:       func(api.Pause) error { return r.CheckAcceptsUpdates() },
 		Do:          r.pause,
@@ -31,7 +31,7 @@ func (r *Run) handlePauseAndResume(ctx workflow.Context) error {
 		return err
 	}
 	return Handler[api.Resume, api.Ack]{
-		Name: api.ResumeName,
+		Name: api.ResumeUpdate,
 		Description: `Continue. Optional input: ` +
 			`{"forceNodeGroups": ["NAME"], "skip": true, "waive": ["CHECK:OBJECT"], "by": "..."}`,
 		Check: r.checkResume,
@@ -40,21 +40,21 @@ func (r *Run) handlePauseAndResume(ctx workflow.Context) error {
 }
 
 func (r *Run) pause(ctx workflow.Context, via string, pause api.Pause) (api.Ack, error) {
-	if !r.Status.PauseRequested && r.Status.Phase != api.Blocked {
+	if !r.Status.PauseRequested && r.Status.Phase != api.PhaseBlocked {
 		r.Status.PauseRequested = true
 		by := text.Truncate(pause.By, validate.MaxByLength)
-		r.RecordIntervention(ctx, api.Intervention{Action: api.PauseName, Via: via, By: by})
+		r.RecordIntervention(ctx, api.Intervention{Action: api.PauseUpdate, Via: via, By: by})
 	}
 	return api.Ack{}, nil
 }
 
 func (r *Run) resume(ctx workflow.Context, via string, resume api.Resume) (api.Ack, error) {
-	if r.Status.Phase == api.Blocked || r.Status.Phase == api.Paused {
+	if r.Status.Phase == api.PhaseBlocked || r.Status.Phase == api.PhasePaused {
 		r.pendingResume = &resume
 	}
 	r.Status.PauseRequested = false
 	r.RecordIntervention(ctx, api.Intervention{
-		Action: api.ResumeName, Via: via, By: resume.By, ForceNodeGroups: resume.ForceNodeGroups,
+		Action: api.ResumeUpdate, Via: via, By: resume.By, ForceNodeGroups: resume.ForceNodeGroups,
 		Skip: resume.Skip, Waive: resume.Waive,
 	})
 	return api.Ack{}, nil
@@ -65,7 +65,7 @@ func (r *Run) CheckAcceptsUpdates() error {
 	switch {
 	case r.Options.DryRun:
 		return errors.New("this is a dry run, which changes nothing")
-	case r.Status.Phase == api.Finished:
+	case r.Status.Phase == api.PhaseFinished:
 		return errors.New("the run has finished")
 	}
 	return nil
@@ -76,7 +76,7 @@ func (r *Run) checkResume(resume api.Resume) error {
 	if err := r.CheckAcceptsUpdates(); err != nil {
 		return err
 	}
-	waiting := s.Phase == api.Blocked || s.Phase == api.Paused
+	waiting := s.Phase == api.PhaseBlocked || s.Phase == api.PhasePaused
 	noOptions := !resume.Skip && len(resume.ForceNodeGroups)+len(resume.Waive) == 0
 	switch {
 	case r.pendingResume != nil:

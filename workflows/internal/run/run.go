@@ -117,7 +117,7 @@ func Execute(ctx workflow.Context, book Runbook) (*api.Result, error) {
 
 func newRun(book Runbook) *Run {
 	r := &Run{
-		Status:          api.Status{Phase: api.Planning, Result: api.Result{Goal: book.Goal}},
+		Status:          api.Status{Phase: api.PhasePlanning, Result: api.Result{Goal: book.Goal}},
 		Options:         book.Options,
 		Timeouts:        spec.TimeoutsOf(book.Options.Timeouts),
 		SuccessMessage:  book.SuccessMessage,
@@ -131,7 +131,7 @@ func newRun(book Runbook) *Run {
 	}
 	if book.CarriedStatus != nil {
 		r.Status = *book.CarriedStatus
-		r.wrote = book.CarriedStatus.Phase != api.Planning
+		r.wrote = book.CarriedStatus.Phase != api.PhasePlanning
 	}
 	return r
 }
@@ -176,7 +176,7 @@ func (r *Run) finish(ctx workflow.Context, err error) (*api.Result, error) {
 	} else {
 		err = r.fail(ctx, err)
 	}
-	r.SetPhase(ctx, api.Finished)
+	r.SetPhase(ctx, api.PhaseFinished)
 	if waitErr := workflow.Await(ctx, func() bool { return workflow.AllHandlersFinished(ctx) }); waitErr != nil {
 		return nil, waitErr
 	}

@@ -29,7 +29,7 @@ func setSearchAttribute(ctx workflow.Context, attribute, value string) {
 func (r *Run) SetPhase(ctx workflow.Context, phase api.Phase) {
 	r.Status.Phase = phase
 	state := string(phase)
-	if phase == api.Finished {
+	if phase == api.PhaseFinished {
 		state = string(r.Status.Outcome)
 	}
 	cluster := r.Status.Cluster
