@@ -82,7 +82,8 @@ test: build ## Run every test; RUN=pattern picks some
 	go test -count=1 -vet=off -run '$(RUN)' -p 1 -parallel 5 -timeout 45m $(SANDBOXED:%=./internal/%)
 
 # Between them, these run each kind of workflow and of parallel activity.
-RACE_SLICE := SLICE
+RACE_SLICE := TestFailedGateBlocksTheNextStage TestSelfManagedRollResumesAtAnyNode TestNodeGroupsRollInParallelUpToTheLimit \
+	TestBrokenConnectionInAHelmOperation TestPlainDeletionLeaksAndALaterTeardownSweepsUp TestFleetSurvivesWorkerAndTemporalRestarts
 
 race: build ## Run test-short and some end-to-end tests under the race detector; needs a C compiler
 	@scripts/tools.sh sandbox clients
@@ -90,7 +91,8 @@ race: build ## Run test-short and some end-to-end tests under the race detector;
 	CGO_ENABLED=1 go build -race -ldflags '$(LDFLAGS)' -o bin/race/eksflow ./starter
 	CGO_ENABLED=1 go build -race -ldflags '$(LDFLAGS)' -o bin/race/eksflow-worker ./worker
 	ln -sf ../eksflow-sandbox bin/race/
-	EKSFLOW_TEST_BIN='$(CURDIR)/bin/race' go test -count=1 -vet=off -parallel 3 -timeout 30m -run '$(RACE_SLICE)' ./internal/e2e
+	EKSFLOW_TEST_BIN='$(CURDIR)/bin/race' go test -count=1 -vet=off -parallel 3 -timeout 30m ./internal/e2e \
+		-run "^($$(echo $(RACE_SLICE) | tr ' ' '|'))$$"
 
 .PHONY: bench series outages chaos
 bench: build ## Measure speed beside OpenTofu, in about half an hour; PART=race, resume, scale, items or health picks one
@@ -108,7 +110,7 @@ outages: build ## Upgrade OUTAGES (default 200) random clusters; repeat it to re
 	go test -count=1 -vet=off -v -parallel $(or $(JOBS),12) -timeout 0 -run '^TestRandomUpgrades' ./internal/e2e \
 		-chaos '$(CURDIR)/.chaos' -outages $(or $(OUTAGES),200) -outages-first $(or $(FIRST),1)
 
-chaos: build $(if $(ONLY),,series outages) ## Play the series and the outages, kill the worker at every write, then run seeded faults; ONLY=seed-7 replays one life
+chaos: build $(if $(ONLY),,series outages) ## Play the series and the outages, kill the worker at every write, then run seeded faults; ONLY=seed-7 replays one lifecycle
 	@scripts/tools.sh sandbox clients
 	go test -count=1 -vet=off -v -parallel $(or $(JOBS),12) -timeout 0 -run '^TestChaos$$' ./internal/e2e \
 		-chaos '$(CURDIR)/.chaos' -chaos-seeds $(or $(SEEDS),20) -chaos-only '$(ONLY)'

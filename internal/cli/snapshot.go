@@ -175,7 +175,7 @@ type snapshotResult struct {
 // pollSnapshots sends snapshots until ctx ends. It polls quickly at first, so that a short run's end is seen promptly.
 func (a *app) pollSnapshots(ctx context.Context, run runRef) <-chan snapshotResult {
 	observations := make(chan snapshotResult)
-	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 1.05, Cap: time.Second, Steps: math.MaxInt}
+	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 1.2, Cap: time.Second, Steps: math.MaxInt}
 	go func() {
 		_ = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) { // Only ctx ends it.
 			s, err := a.readSnapshot(ctx, run)
