@@ -14,7 +14,6 @@ import (
 
 // The example is a module of its own, so it can import only what is public.
 func TestGoProgramOutsideTheModuleStartsEveryWorkflow(t *testing.T) {
-	t.Parallel()
 	h := setupCluster(t, scenario.Cluster{Version: "1.33", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}})
 	goTool := func(args ...string) string {
 		command := exec.Command("go", append([]string{"-C", filepath.Join(sandbox.root, "examples/go")}, args...)...)

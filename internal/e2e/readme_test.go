@@ -17,11 +17,15 @@ import (
 var (
 	fencedBlock  = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```")
 	shellComment = regexp.MustCompile(`\s+# .*`)
+	variesByRun  = regexp.MustCompile(`(?m)^Plan [0-9a-f]{16}|^[0-9:]{8} | \([0-9]+s\)$`)
 	approvalHint = regexp.MustCompile(`Approve it: +(.*)`)
 )
 
 func readmeCommands(t *testing.T) (commands []string) {
 	for _, block := range fencedBlock.FindAllStringSubmatch(repositoryFile(t, "README.md"), -1) {
+		if block[1] == "text" {
+			continue // Sample output, which readmeOutput returns.
+		}
 		require.Equal(t, "sh", block[1], "a block in another language could hold a command that is not run")
 		for line := range strings.Lines(strings.ReplaceAll(block[2], "\\\n", "")) {
 			if command := strings.TrimSpace(shellComment.ReplaceAllString(line, "")); command != "" {
@@ -30,6 +34,17 @@ func readmeCommands(t *testing.T) (commands []string) {
 		}
 	}
 	return commands
+}
+
+// readmeOutput returns the lines of the README's sample run, without what differs from run to run.
+func readmeOutput(t *testing.T) (lines []string) {
+	for _, block := range fencedBlock.FindAllStringSubmatch(repositoryFile(t, "README.md"), -1) {
+		if block[1] == "text" {
+			lines = append(lines, strings.Split(variesByRun.ReplaceAllString(block[2], ""), "\n")...)
+		}
+	}
+	require.NotEmpty(t, lines)
+	return lines
 }
 
 func TestReadmeCommandsWorkAsWritten(t *testing.T) { runEarly(t, testReadmeCommands) }
@@ -45,6 +60,7 @@ func testReadmeCommands(t *testing.T) {
 	t.Cleanup(func() { localInstall{h}.kill(localProcesses...) })
 	h.addCluster(scenario.Cluster{Version: "1.33", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}})
 
+	var printed string
 	for _, command := range readmeCommands(t) {
 		t.Log(command)
 		switch program, _, _ := strings.Cut(command, " "); {
@@ -60,16 +76,20 @@ func testReadmeCommands(t *testing.T) {
 		case program == "eksflow", program == "temporal":
 			p := run(command)
 			eventually(t, command, p.hasExited)
+			printed += p.output()
 			// With no terminal, a command prints the command that approves the plan.
 			if hint := approvalHint.FindStringSubmatch(p.stdout.String()); hint != nil {
 				p = run(hint[1])
 			}
-			p.wantExitWithin(defaultSteadyTimeout, 0)
+			printed += p.wantExitWithin(defaultSteadyTimeout, 0).output()
 		default:
 			t.Fatalf("this test does not know how to cover: %s", command)
 		}
 	}
 
+	for _, line := range readmeOutput(t) {
+		require.Contains(t, printed, line)
+	}
 	require.Equal(t, []string{"control plane 1.34", "web 1.34"}, h.startedUpdates())
 	_, err := h.eks.DescribeCluster(h.ctx, &eks.DescribeClusterInput{Name: &h.name})
 	require.ErrorAs(t, err, new(*types.ResourceNotFoundException))
