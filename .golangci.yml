@@ -4,6 +4,7 @@ run:
 linters:
   default: standard
   enable: [depguard, errorlint, exhaustive, gocritic, gocyclo, lll, misspell, nilerr, nolintlint, revive, unconvert]
+  disable: [govet] # make lint runs go vet itself.
   settings:
     depguard:
       rules:

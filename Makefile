@@ -1,8 +1,8 @@
 # Every build shares these settings, and so shares one cache of a large dependency tree.
 export CGO_ENABLED := 0
 
-# The compiler and the linters spend much of a cold run collecting garbage.
-build lint: export GOGC := 300
+# The compiler, the linker and the linters spend much of a cold run collecting garbage.
+build lint test-short: export GOGC := 300
 
 # golangci-lint caches findings under absolute paths, so a shared cache reports those of other checkouts.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
@@ -76,9 +76,8 @@ UNIT = $$(go list ./... | grep -v $(SANDBOXED:%=-e '/internal/%$$'))
 test-short: ## Run the tests that need no sandbox and no other program; RUN=pattern picks some
 	go test -count=1 -vet=off -run '$(RUN)' $(UNIT)
 
-test: build ## Run every test; RUN=pattern picks some
+test: build test-short ## Run every test; RUN=pattern picks some
 	@scripts/tools.sh sandbox clients
-	go test -count=1 -vet=off -run '$(RUN)' $(UNIT)
 	go test -count=1 -vet=off -run '$(RUN)' -p 1 -parallel 5 -timeout 45m $(SANDBOXED:%=./internal/%)
 
 # Between them, these run each kind of workflow and of parallel activity.

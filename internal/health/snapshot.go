@@ -160,8 +160,8 @@ func (b *snapshotBuilder) add(
 	}
 	before := w.count(ready)
 	w.pods = append(w.pods, pods...)
-	w.Wanted = w.Wanted + wanted
-	w.Ready = w.Ready + min(w.count(ready)-before, wanted)
+	w.Wanted += wanted
+	w.Ready += min(w.count(ready)-before, wanted)
 	return w, nil
 }
 

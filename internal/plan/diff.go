@@ -123,7 +123,7 @@ func AddonDiff(want, have api.AddonSettings) []api.FieldChange {
 }
 
 // AddonValues returns an add-on's decoded configuration values. They are empty if they do not parse.
-func AddonValues(settings api.AddonSettings) tree {
+func AddonValues(settings api.AddonSettings) map[string]any {
 	values, _ := ParseAddonValues(spec.AddonConfiguration(settings))
 	object, _ := values.(tree)
 	return orEmpty(object)

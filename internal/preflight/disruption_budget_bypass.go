@@ -63,8 +63,8 @@ func checkBypassedBudget(
 		if sum(counts) > 0 {
 			groups = append(groups, squeeze.Group)
 		}
-		minLost = minLost + sum(counts[:removed])
-		maxLost = maxLost + sum(counts[len(counts)-removed:])
+		minLost += sum(counts[:removed])
+		maxLost += sum(counts[len(counts)-removed:])
 	}
 	allowed := b.disruptionsAllowed
 	if maxLost <= allowed {

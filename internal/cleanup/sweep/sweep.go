@@ -1,7 +1,5 @@
 // Package sweep is the AWS side of a teardown. It lists the resources that a cluster's controllers created, deletes
 // those that may be deleted, and reports those that remain.
-// Sweeper deletes the resources that a deleted cluster left behind. It lists everything once, polls the resources to
-// delete by ID, and lists everything again at the end.
 package sweep
 
 import (
@@ -18,6 +16,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
+// Sweeper deletes the resources that a deleted cluster left behind. It lists everything once, polls the resources to
+// delete by ID, and lists everything again at the end.
 type Sweeper struct {
 	cluster string
 	request teardown.SweepIntent

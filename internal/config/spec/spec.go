@@ -24,7 +24,7 @@ const (
 // TagPrefix begins every tag that eksflow sets.
 const TagPrefix = "eksflow.io/"
 
-// OwnedTag, with the value "true", marks an AWS resource that eksflow created.
+// OwnedTag marks an AWS resource that eksflow created. Its value is "true".
 const OwnedTag = TagPrefix + "owned"
 
 // IsReservedTag reports whether a tag's key belongs to AWS or eksflow.

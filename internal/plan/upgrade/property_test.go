@@ -84,6 +84,8 @@ func applyUpdate(t *rapid.T, state *plan.State, update plan.VersionUpdate, skew 
 			return b.Version == update.To && slices.Contains(b.RunsOn, state.Version)
 		}), "%s is offered for %s", update.To, state.Version)
 		addon.Version = update.To
+	default:
+		t.Fatalf("the generated clusters have no %s", update.Kind)
 	}
 }
 
