@@ -46,7 +46,7 @@ test-install: build ## Upgrade a sandbox cluster with an install from the archiv
 	@scripts/tools.sh sandbox clients
 	go test -count=1 -vet=off -tags ondemand -parallel 2 -timeout 30m -v -run '^TestInstalled' ./internal/e2e
 
-test-previous: build ## Take up runs that the previous release left; EKSFLOW_PREVIOUS_BIN names a folder with its programs
+test-previous: build ## Finish runs that the previous release left open; EKSFLOW_PREVIOUS_BIN names a folder with its programs
 	@scripts/tools.sh sandbox clients
 	go test -count=1 -vet=off -tags ondemand -parallel 3 -timeout 30m -v -run '^TestPreviousRelease' ./internal/e2e
 

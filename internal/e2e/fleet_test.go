@@ -123,7 +123,7 @@ func TestFleetSurvivesWorkerAndTemporalRestarts(t *testing.T) {
 	server := startTemporal()
 	a.addCluster(withoutTokenReplay(clusterWithOldGroups("one", "two")))
 	b := a.addSiblingCluster(withoutTokenReplay(clusterWithOldGroups("one", "two")))
-	doomed := a.startWorker()
+	killed := a.startWorker()
 	silence := a.addFault(scenario.Fault{Kind: scenario.HangReply, Operation: "UpdateNodegroupVersion", Times: 1})
 	run := a.fleet(fmt.Sprintf("- {name: first, clusters: [{%s}]}\n- {name: second, clusters: [{%s}]}\n",
 		a.fleetMember(),
@@ -133,7 +133,7 @@ func TestFleetSurvivesWorkerAndTemporalRestarts(t *testing.T) {
 	silence.waitForHits(1)
 	a.startWorker()
 	hold := b.holdOperation("UpdateNodegroupVersion")
-	doomed.stop(syscall.SIGKILL)
+	killed.stop(syscall.SIGKILL)
 	silence.remove()
 	b.waitForEvent("UpdateNodegroupVersion", journal.Started)
 	server.stop(syscall.SIGKILL)

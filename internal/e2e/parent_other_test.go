@@ -4,4 +4,4 @@ package e2e_test
 
 import "syscall"
 
-func diesWithParent() *syscall.SysProcAttr { return nil }
+func killOnParentExit() *syscall.SysProcAttr { return nil }

@@ -47,7 +47,7 @@ func TestPreflightChecksPlacementAndNodeLocalData(t *testing.T) {
 			testSelectorIsCheckedAgain,
 		},
 		{
-			"an item before an upgrade excuses only what it may cure, and only until it has run",
+			"an item before an upgrade excuses only what it may fix, and only until it has run",
 			testBeforeUpgradeItemDefersChecks,
 		},
 		{"a rollback blocks on a bare pod", testRollbackFindsBarePod},
@@ -180,10 +180,10 @@ func testBeforeUpgradeItemDefersChecks(h *harness) {
 	require.Empty(h.t, h.awsCalls("UpdateClusterVersion"))
 	h.eksflow("cancel", h.name).wantExit(0)
 
-	cured := h.apply(file(pdb("shop", 0)), "-o", "json").wantExit(0).decodeRun().Plan
+	fixed := h.apply(file(pdb("shop", 0)), "-o", "json").wantExit(0).decodeRun().Plan
 	h.requireVersion("1.34")
 	require.Equal(h.t, "Apply manifest early",
-		h.finding(cured.Findings, "disruption-budget", "default/shop").MayBeFixedBy)
+		h.finding(fixed.Findings, "disruption-budget", "default/shop").MayBeFixedBy)
 }
 
 func testRollbackFindsBarePod(h *harness) {

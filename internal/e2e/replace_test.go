@@ -157,7 +157,7 @@ func TestSelfManagedNodeIsKeptUntilItsPodsRun(t *testing.T) {
 		require.Len(h.t, h.nodesWithMark("cluster-autoscaler.kubernetes.io/scale-down-disabled"), 1)
 		require.Len(h.t, h.scalingGroup(own).SuspendedProcesses, 1)
 	})
-	step("a cancel gives it back, and keeps what a person had set", func(h *harness) {
+	step("a cancel restores it, and keeps what an operator had set", func(h *harness) {
 		h.eksflow("cancel", h.name).wantExit(0).wantOutput("one node more than its size")
 		require.Equal(h.t, before, h.nodeMarks())
 		require.Empty(h.t, h.scalingGroup(own).SuspendedProcesses)

@@ -207,7 +207,7 @@ func isNamespaceTerminating(err error) bool {
 
 var errNotServed = errors.New("no version of the kind is served")
 
-// isUnlistable reports whether a list failed for a reason that will last, and that a retry will not cure.
+// isUnlistable reports whether a list failed for a reason that will last, and that a retry will not fix.
 func isUnlistable(kind Definition, err error) bool {
 	switch {
 	case err == nil:

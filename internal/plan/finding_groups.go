@@ -46,7 +46,7 @@ func (fs FindingGroup) Messages() []string {
 	if f := fs[0]; f.MayBeFixedBy != "" {
 		return []string{
 			f.Message,
-			"The step \"" + f.MayBeFixedBy + "\" may cure this. The run checks again after it, and stops if not.",
+			"The step \"" + f.MayBeFixedBy + "\" may fix this. The run checks again after it, and stops if not.",
 		}
 	}
 	if len(fs) == 1 {

@@ -651,7 +651,7 @@ func TestStorageThatReplicatesOnNodesIsListedAsNotChecked(t *testing.T) {
 func TestOnlyARelatedEarlierStepDowngradesABlocker(t *testing.T) {
 	for _, test := range []struct {
 		finding, changes string
-		cures            bool
+		fixes            bool
 	}{
 		{"placement:Deployment shop/web", "Deployment shop/web", true},
 		{"placement:Deployment shop/web", "Deployment shop/other", false},
@@ -668,8 +668,8 @@ func TestOnlyARelatedEarlierStepDowngradesABlocker(t *testing.T) {
 		check, object, _ := strings.Cut(test.finding, ":")
 		step := plan.EarlierStep{Title: "Apply it", Changes: strings.Split(test.changes, ",")}
 		got := report([]api.Finding{testFinding(check, api.SeverityBlocker, object, "it is broken")}, nil, step)[0]
-		require.Equal(t, test.cures, !got.IsBlocking(), test)
-		require.Equal(t, test.cures, got.MayBeFixedBy == "Apply it", test)
+		require.Equal(t, test.fixes, !got.IsBlocking(), test)
+		require.Equal(t, test.fixes, got.MayBeFixedBy == "Apply it", test)
 		require.Equal(t, test.finding, got.Waiver)
 	}
 }

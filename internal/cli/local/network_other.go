@@ -8,8 +8,8 @@ import (
 )
 
 // namespaceOptions returns nil, since only Linux has network namespaces.
-func privateNetworks() []*syscall.SysProcAttr { return nil }
+func namespaceOptions() []*syscall.SysProcAttr { return nil }
 
-func raiseLoopback() error { return errors.ErrUnsupported }
+func bringUpLoopback() error { return errors.ErrUnsupported }
 
-func diesWithParent() *syscall.SysProcAttr { return nil }
+func killOnParentExit() *syscall.SysProcAttr { return nil }
