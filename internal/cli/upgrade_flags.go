@@ -20,8 +20,8 @@ const (
 // strategyFlags are shared by every command that can change versions.
 type strategyFlags struct {
 	api.UpgradeStrategy
-	urls, jobs []string
-	steady     api.Duration
+	urls, jobs, alarms []string
+	steady             api.Duration
 }
 
 func (f *strategyFlags) add(flags *pflag.FlagSet) {
@@ -31,6 +31,9 @@ func (f *strategyFlags) add(flags *pflag.FlagSet) {
 	flags.TextVar(&f.steady, "steady", spec.DefaultSteady, "`duration` for which health must hold at each gate")
 	flags.StringArrayVar(&f.urls, "check-url", nil, "after each stage, this `URL` must answer the worker with 2xx")
 	flags.StringArrayVar(&f.jobs, "check-job", nil, "after each stage, the Kubernetes Job in this `file` must complete")
+	flags.StringArrayVar(&f.alarms, "check-alarm", nil, "stop if the CloudWatch alarm with this `NAME` is not OK")
+	flags.StringVar((*string)(&f.Karpenter), "karpenter", "",
+		"hold (default) keeps Karpenter's and Auto Mode's nodes until the node stage; free lets them drift at once")
 }
 
 func (f *strategyFlags) addHopFlags(flags *pflag.FlagSet) {
@@ -60,6 +63,9 @@ func (f *strategyFlags) strategy() (api.UpgradeStrategy, error) {
 			return m, fmt.Errorf("--check-job: %w", err)
 		}
 		m.HealthChecks = append(m.HealthChecks, api.HealthCheck{Name: fmt.Sprint("job-", i+1), Job: job})
+	}
+	for i, alarm := range f.alarms {
+		m.HealthChecks = append(m.HealthChecks, api.HealthCheck{Name: fmt.Sprint("alarm-", i+1), Alarm: alarm})
 	}
 	return m, nil
 }

@@ -42,6 +42,8 @@ type PreflightScope struct {
 	After ComputeChanges `json:"after,omitzero"`
 	// EarlierSteps are the steps of the same apply that run first, and so may fix a finding.
 	EarlierSteps []EarlierStep `json:"earlier,omitempty"`
+	// Controllers is what the run knows about controllers, and does to them.
+	Controllers ControllerScope `json:"controllers,omitzero"`
 	// NeedsLogin is set while the run has no Kubernetes access, so checks that need it are deferred.
 	NeedsLogin bool `json:"needsLogin,omitempty"`
 }

@@ -21,7 +21,7 @@ var checks = []check{
 	bypassedBudgetCheck,
 	webhookCheck,
 	apiServiceCheck,
-	karpenterVersionCheck,
+	controllerCheck,
 	karpenterImageCheck,
 	doNotDisruptCheck,
 	toleratesCordonCheck,

@@ -16,7 +16,7 @@ var minKarpenterVersion = map[api.Version]string{
 	29: "0.34", 30: "0.37", 31: "1.0.5", 32: "1.2", 33: "1.5", 34: "1.6", 35: "1.9", 36: "1.13", 37: "1.15",
 }
 
-var karpenterVersionCheck = check{
+var controllerCheck = check{
 	name: "karpenter-version", applies: isUpgrade, permissions: "to list deployments",
 	run: func(_ context.Context, s *clusterState) ([]api.Finding, error) {
 		deployments, err := s.deployments()

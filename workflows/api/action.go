@@ -10,6 +10,8 @@ type Action struct {
 	Target Resource   `json:"target,omitzero"`
 	// Hop is set if the action is part of an upgrade's or a rollback's hop.
 	Hop Version `json:"hop,omitempty"`
+	// When is set on a release that moves, or a hook that runs, at a point of its hop.
+	When Point `json:"when,omitempty"`
 	// BeforeUpgrade is set on an item that is applied before the hops.
 	BeforeUpgrade bool `json:"beforeUpgrade,omitempty"`
 	// After has the IDs of the actions of the same stage that must finish first.

@@ -30,9 +30,11 @@ type Finding struct {
 	Waived bool   `json:"waived,omitempty"`
 	// Deferred marks a check that cannot run yet. The run makes it before the change that it guards.
 	Deferred bool `json:"deferred,omitempty"`
-	// MayBeFixedBy names an earlier step of the same apply that may fix this. The finding is a warning until it is
+	// MayBeFixedBy names an earlier step of the same run that may fix this. The finding is a warning until it is
 	// checked again after that step.
 	MayBeFixedBy string `json:"mayBeCuredBy,omitempty"`
+	// CuredBy names a step of the plan that is known to fix this in time. The finding is then a warning.
+	CuredBy string `json:"curedBy,omitempty"`
 }
 
 // String returns the object, the cause, the check and the fix in one line.
@@ -52,6 +54,8 @@ func (f Finding) Label() string {
 		return "waived"
 	case f.Deferred:
 		return "still to check"
+	case f.CuredBy != "":
+		return "cured"
 	case f.MayBeFixedBy != "":
 		return "to check again"
 	case f.Severity == SeverityCouldNotCheck:

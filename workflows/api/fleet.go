@@ -18,12 +18,12 @@ const FleetKind = "Fleet"
 
 // Fleet is a fleet file.
 type Fleet struct {
-	APIVersion string         `json:"apiVersion,omitempty" schema:"required" doc:"eksflow/v1"`
-	Kind       string         `json:"kind,omitempty" schema:"required" doc:"Fleet"`
-	Name       string         `json:"name" schema:"required"`
-	Version    Version        `json:"version" schema:"required" doc:"The Kubernetes version for every cluster."`
-	Upgrade    UpgradeOptions `json:"upgrade,omitzero" doc:"How to upgrade every cluster. Its addons apply where a cluster has them."`
-	Stages     []Stage        `json:"stages" schema:"required"`
+	APIVersion string  `json:"apiVersion,omitempty" schema:"required" doc:"eksflow/v1"`
+	Kind       string  `json:"kind,omitempty" schema:"required" doc:"Fleet"`
+	Name       string  `json:"name" schema:"required"`
+	Version    Version `json:"version" schema:"required" doc:"The Kubernetes version for every cluster."`
+	Upgrade    Upgrade `json:"upgrade,omitzero" doc:"How to upgrade every cluster. Its addons, releases and nodePools apply where a cluster has them."`
+	Stages     []Stage `json:"stages" schema:"required"`
 }
 
 // Stage is a set of clusters that must be upgraded and healthy before the next stage starts.
@@ -44,6 +44,7 @@ type Member struct {
 	Skip         bool                       `json:"skip,omitempty" doc:"Leave it alone."`
 	Addons       map[string]AddonChoice     `json:"addons,omitempty"`
 	NodeGroups   map[string]NodeGroupChoice `json:"nodeGroups,omitempty"`
+	NodePools    map[string]NodePoolChoice  `json:"nodePools,omitempty"`
 	HealthChecks []HealthCheck              `json:"healthChecks,omitempty"`
 	Waive        []string                   `json:"waive,omitempty"`
 }

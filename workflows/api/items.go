@@ -113,12 +113,14 @@ func (StoredValues) Values() []StoredValues {
 // Release is a Helm release.
 type Release struct {
 	Item
-	ReleaseName string      `json:"releaseName,omitempty" doc:"The name in Helm, if it is not the item's."`
-	Namespace   string      `json:"namespace" schema:"required" doc:"It is created if need be."`
-	Chart       string      `json:"chart" schema:"required" doc:"A local path, a name in repo, or an oci, https or s3 address."`
-	Repo        string      `json:"repo,omitempty" doc:"A chart repository's URL."`
-	Version     string      `json:"version,omitempty" doc:"The chart's version, for repo and oci."`
-	Content     PackedFiles `json:"content,omitempty" schema:"hidden"`
+	ReleaseName string             `json:"releaseName,omitempty" doc:"The name in Helm, if it is not the item's."`
+	Namespace   string             `json:"namespace" schema:"required" doc:"It is created if need be."`
+	Chart       string             `json:"chart" schema:"required" doc:"A local path, a name in repo, or an oci, https or s3 address."`
+	Repo        string             `json:"repo,omitempty" doc:"A chart repository's URL."`
+	Version     string             `json:"version,omitempty" doc:"The chart's version, for repo and oci."`
+	Versions    map[Version]string `json:"versions,omitempty" doc:"In place of version: the chart's version for each minor, to which it moves in that hop."`
+	When        Point              `json:"when,omitempty" doc:"Where in a hop it moves. The default is beforeControlPlane."`
+	Content     PackedFiles        `json:"content,omitempty" schema:"hidden"`
 	Remote
 	ValuesFiles  []string        `json:"valuesFiles,omitempty" doc:"Merged in order, beneath values."`
 	Values       json.RawMessage `json:"values,omitempty" strict:"helm"`

@@ -72,6 +72,8 @@ type Timeouts struct {
 	Resume Duration `json:"resume,omitempty"`
 	// Item limits one manifest, patch or release that sets no timeout of its own.
 	Item Duration `json:"item,omitempty"`
+	// Hook limits one hook that sets no timeout of its own.
+	Hook Duration `json:"hook,omitempty"`
 	// Cleanup limits one Kubernetes stage of a teardown.
 	Cleanup Duration `json:"cleanup,omitempty"`
 	// Sweep limits a teardown's last stage, which deletes what controllers left in AWS.

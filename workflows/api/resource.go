@@ -22,6 +22,9 @@ const (
 	ResourceScalingGroup   ResourceKind = "Auto Scaling group"
 	ResourceFargatePods    ResourceKind = "Fargate pods"
 	ResourceKarpenterNodes ResourceKind = "Karpenter and Auto Mode nodes"
+	ResourceNodePool       ResourceKind = "NodePool"
+	ResourceRelease        ResourceKind = "release"
+	ResourceHook           ResourceKind = "hook"
 )
 
 // Resource identifies the target of an action. Name is empty for a kind of which a cluster has only one.

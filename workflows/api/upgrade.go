@@ -30,7 +30,18 @@ type UpgradeOptions struct {
 	Addons     map[string]AddonChoice     `json:"addons,omitempty" doc:"Choices for managed add-ons, by name."`
 	NodeGroups map[string]NodeGroupChoice `json:"nodeGroups,omitempty" doc:"Choices for managed node groups and Auto Scaling groups, by name."`
 	ReplaceAL2 bool                       `json:"replaceAl2,omitempty" doc:"Consent to replace AL2 node groups with AL2023 ones."`
+	Releases   []Release                  `json:"releases,omitempty" doc:"Helm releases that move with the cluster. Each needs versions."`
 	UpgradeStrategy
+}
+
+// UpgradeKind is an upgrade file's kind.
+const UpgradeKind = "Upgrade"
+
+// Upgrade is an upgrade file, or a fleet's upgrade block. Only the file needs APIVersion and Kind.
+type Upgrade struct {
+	APIVersion string `json:"apiVersion,omitempty" doc:"eksflow/v1"`
+	Kind       string `json:"kind,omitempty" doc:"Upgrade"`
+	UpgradeOptions
 }
 
 // UpgradeStrategy has the upgrade options that an apply takes too, since its file does not give them.
@@ -42,6 +53,11 @@ type UpgradeStrategy struct {
 	Soak                  Duration      `json:"soak,omitempty" doc:"How long to watch health after each hop."`
 	Steady                *Duration     `json:"steady,omitempty" doc:"How long health must hold at each gate. The default is 30s."`
 	Waive                 []string      `json:"waive,omitempty" doc:"Findings to waive, each as CHECK:OBJECT."`
+
+	Hooks       []Hook                    `json:"hooks,omitempty" doc:"Your own steps in each hop."`
+	Controllers []Controller              `json:"controllers,omitempty" doc:"Additions to the table of controllers and the versions that they support."`
+	Karpenter   DriftPolicy               `json:"karpenter,omitempty" doc:"hold (the default) keeps Karpenter's and Auto Mode's nodes until the node stage."`
+	NodePools   map[string]NodePoolChoice `json:"nodePools,omitempty" doc:"Choices for Karpenter's NodePools, by name."`
 }
 
 // NodeRolls says how often an upgrade of several hops replaces nodes.

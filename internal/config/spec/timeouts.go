@@ -29,6 +29,7 @@ type Timeouts struct {
 	Health       Timeout
 	Resume       Timeout
 	Item         Timeout
+	Hook         Timeout
 	Cleanup      Timeout
 	Sweep        Timeout
 	Finalizer    Timeout
@@ -49,6 +50,7 @@ func TimeoutsOf(t api.Timeouts) Timeouts {
 		NodeGroup:    timeout("nodeGroup", t.NodeGroup, 12*time.Hour),
 		Fargate:      timeout("fargate", t.Fargate, time.Hour),
 		Item:         timeout("item", t.Item, 15*time.Minute),
+		Hook:         timeout("hook", t.Hook, time.Hour),
 		Cleanup:      timeout("cleanup", t.Cleanup, time.Hour),
 		Sweep:        timeout("sweep", t.Sweep, 15*time.Minute),
 		Finalizer:    timeout("finalizer", t.Finalizer, 5*time.Minute),

@@ -29,7 +29,7 @@ func Fleet(f api.Fleet) strict.Problems {
 	if f.Version == 0 {
 		ps.Add("version", "is missing; give the Kubernetes version to reach, such as \"1.34\"")
 	}
-	checkOptionsUnder(&ps, "upgrade.", f.Upgrade)
+	checkOptionsUnder(&ps, "upgrade.", f.Upgrade.UpgradeOptions)
 	if len(f.Upgrade.NodeGroups) > 0 {
 		ps.Add("upgrade.nodeGroups", "names groups of one cluster; move it to that cluster")
 	}
@@ -69,7 +69,9 @@ func checkStages(ps *strict.Problems, f api.Fleet) {
 				optional(ps, at+".taskQueue", m.TaskQueue, taskQueue, "a task queue's name: letters, digits and _.@:/-")
 				checkOptionsUnder(ps, at+".", api.UpgradeOptions{
 					Addons: m.Addons, NodeGroups: m.NodeGroups,
-					UpgradeStrategy: api.UpgradeStrategy{HealthChecks: m.HealthChecks, Waive: m.Waive},
+					UpgradeStrategy: api.UpgradeStrategy{
+						HealthChecks: m.HealthChecks, Waive: m.Waive, NodePools: m.NodePools,
+					},
 				})
 				checkSharedChecks(ps, at, m, f.Upgrade.HealthChecks)
 				key := [3]string{m.KnownAccount(), m.Region, m.Name}

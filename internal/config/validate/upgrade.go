@@ -64,6 +64,8 @@ func checkStrategy(ps *strict.Problems, o api.UpgradeStrategy) {
 	checkWaivers(ps, o.Waive)
 	checkHealthChecks(ps, o.HealthChecks)
 	checkSteady(ps, o.Steady)
+	checkControllers(ps, o.Controllers)
+	checkKarpenter(ps, o)
 	if o.MaxParallelNodeGroups < 0 || o.MaxParallelNodeGroups > maxNodeGroups {
 		ps.Add("maxParallelNodeGroups", "is %d; give a number from 1 to %d", o.MaxParallelNodeGroups, maxNodeGroups)
 	}

@@ -15,7 +15,7 @@ func (u *planner) preflightScope() plan.PreflightScope {
 	r := plan.PreflightScope{
 		From: u.Upgrade.From, To: u.Upgrade.To, ReplacesAL2: u.replacesEveryAL2Node(),
 		Waivers: slices.Concat(u.Waive, u.Progress.Waived),
-		Addons:  plan.IDs(u.state.Addons),
+		Addons:  plan.IDs(u.state.Addons), Controllers: u.controllerScope(),
 	}
 	for _, hop := range u.hops {
 		for _, update := range hop.nodeGroups {
