@@ -60,6 +60,7 @@ func (a *applyRun) order(p *plan.Plan) run.Stages {
 	timeouts := a.Timeouts
 	upgrade := newUpgradeRun(r, a.in.UpgradeStrategy, (*upgradeRun).upgradeOrder)
 	upgrade.replan = a.planUpgrade
+	upgrade.releases = a.in.Spec.Releases
 	upgrade.fileAddons = a.in.Spec.Addons
 	return run.Stages{
 		run.Each(r, plan.CreateCluster, a.createCluster),

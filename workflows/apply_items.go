@@ -32,10 +32,7 @@ func (a *applyRun) items(timing func(api.Action) bool) run.Stage {
 				request.ContentDigest = intent.Content
 				request.Keep = intent.Keep
 				request.Take = intent.Take
-				timeout := a.Timeouts.Item
-				if intent.Timeout > 0 {
-					timeout = spec.Timeout{Name: timeout.Name + ", or the item's own timeout", Limit: intent.Timeout}
-				}
+				timeout := ownTimeout(a.Timeouts.Item, "item", intent.Timeout)
 				how := writes[action.Kind]
 				return s.Write(ctx, how.policy, timeout, how.activity, nil, request)
 			})

@@ -104,12 +104,12 @@ func hasStepsBeforeHops(p *plan.Plan) bool {
 	return p.NeedsLogin || slices.ContainsFunc(p.Actions, beforeUpgrade)
 }
 
-// plannerRequest returns the planner's request, without the file's items.
+// plannerRequest returns the planner's request, with none of the file's items but the releases that move in hops.
 func (a *applyRun) plannerRequest() apply.Request {
 	request := apply.Request{Spec: a.in.Spec, Prune: a.in.Prune, UpgradeStrategy: a.in.UpgradeStrategy}
 	request.Spec.Manifests = nil
 	request.Spec.Patches = nil
-	request.Spec.Releases = nil
+	request.Spec.Releases = spec.MovingReleases(a.in.Spec.Releases)
 	return request
 }
 

@@ -21,13 +21,16 @@ type upgradeRun struct {
 	windows []api.Window
 	// fileAddons are the add-ons in an apply's file.
 	fileAddons []api.Addon
+	// releases are those that move with the cluster.
+	releases []api.Release
 
 	progress upgrade.Progress
 	approved []api.Action
 	// pendingSteps are the steps that the status shows for the remaining hops.
 	pendingSteps []*api.Step
-	// hop is the running hop, or the last one that ran.
-	hop plan.Hop
+	// hop is the running hop, or the last one that ran, and hopActions are its actions.
+	hop        plan.Hop
+	hopActions []api.Action
 }
 
 func newUpgradeRun(r *run.Run, strategy api.UpgradeStrategy, order func(*upgradeRun, plan.Hop) run.Stages) *upgradeRun {
@@ -136,7 +139,8 @@ func (u *upgradeRun) runHop(ctx workflow.Context, p *plan.Plan) (run.HopState, e
 		}
 	}
 	u.hop = p.Hops[0]
-	work := func(ctx workflow.Context) error { return u.order(u, u.hop).Run(ctx, inHop(u.hop, p.Actions)) }
+	u.hopActions = inHop(u.hop, p.Actions)
+	work := func(ctx workflow.Context) error { return u.order(u, u.hop).Run(ctx, u.hopActions) }
 	state := run.HopDone
 	if len(p.Hops) == 1 {
 		state = run.HopLast

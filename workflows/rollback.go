@@ -24,6 +24,7 @@ func RollbackCluster(ctx workflow.Context, input validate.Input[api.RollbackInpu
 			u := newUpgradeRun(r, in.UpgradeStrategy, (*upgradeRun).rollbackOrder)
 			r.Gate.RollingBack = true
 			u.replan = plannerFor(acts.PlanRollback, upgrade.Request{UpgradeOptions: in.UpgradeOptions})
+			u.releases = in.Releases
 			err := u.planAndRun(ctx)
 			if err == nil {
 				r.SuccessMessage = fmt.Sprintf("Cluster %s is back on %s", in.Cluster.Name, r.Status.Plan.Upgrade.To)
@@ -34,13 +35,17 @@ func RollbackCluster(ctx workflow.Context, input validate.Input[api.RollbackInpu
 }
 
 // rollbackOrder lists the stages of a rollback's two hops: one lowers nodes and add-ons, and the other the control
-// plane and what follows it. Health is checked after each drained node but not between stages, since a cluster that is
-// being rolled back is seldom healthy on the way.
+// plane and what follows it. Releases go back in the reverse of an upgrade's order. Health is checked after each
+// drained node but not between stages, since a cluster that is being rolled back is seldom healthy on the way.
 func (u *upgradeRun) rollbackOrder(hop plan.Hop) run.Stages {
 	return run.Stages{
+		u.recordHooks(hop),
 		u.controlPlane(hop),
+		u.releasesAt(api.AfterNodes),
 		u.nodeGroups(), u.fargatePods(), u.selfReplacingNodes(hop),
+		u.releasesAt(api.BeforeNodes),
 		u.addons(),
+		u.releasesAt(api.AfterControlPlane), u.releasesAt(api.BeforeControlPlane),
 		run.Always(u.verify(hop)),
 		run.Always(run.When(hop.Expect.Server == 0 || hop.Expect.Server == hop.Expect.Version, u.Gate.Check)),
 	}

@@ -28,7 +28,9 @@ func UpgradeCluster(ctx workflow.Context, input validate.Input[api.UpgradeInput]
 			u := newUpgradeRun(r, in.UpgradeStrategy, (*upgradeRun).upgradeOrder)
 			u.replan = plannerFor(acts.PlanUpgrade, upgrade.Request{
 				Version: in.Version, UpgradeOptions: in.UpgradeOptions, Shared: rollout.Addons,
+				OptionalReleases: r.InFleet(),
 			})
+			u.releases = in.Releases
 			u.windows = in.Windows
 			u.progress.AddonVersions = rollout.AddonVersions
 			if r.InFleet() {
@@ -49,10 +51,18 @@ func UpgradeCluster(ctx workflow.Context, input validate.Input[api.UpgradeInput]
 // upgradeOrder lists the stages of one hop. Each finishes before the next starts.
 func (u *upgradeRun) upgradeOrder(hop plan.Hop) run.Stages {
 	return run.Stages{
-		u.controlPlane(hop), run.Always(u.Gate.Check),
+		u.recordHooks(hop),
+		u.hooksAt(api.BeforeControlPlane), u.releasesAt(api.BeforeControlPlane), run.Always(u.replanBeforeControlPlane),
+		run.Always(u.Gate.Check),
+
+		u.controlPlane(hop), u.recordHooks(hop),
+		u.releasesAt(api.AfterControlPlane), u.hooksAt(api.AfterControlPlane), run.Always(u.Gate.Check),
 		u.addons(), run.Always(u.Gate.Check),
+
+		u.hooksAt(api.BeforeNodes), u.releasesAt(api.BeforeNodes), run.Always(u.Gate.Check),
 		u.nodeGroups(), u.fargatePods(), u.selfReplacingNodes(hop),
 		run.Always(u.verify(hop)), run.Always(u.Gate.Check),
+		u.releasesAt(api.AfterNodes), u.hooksAt(api.AfterNodes), run.Always(u.Gate.Check),
 		run.Always(func(ctx workflow.Context) error { return u.Gate.Soak(ctx, hop.Version) }),
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/eksflow/eksflow/internal/deploy/inventory"
 	"github.com/eksflow/eksflow/internal/deploy/source"
 	"github.com/eksflow/eksflow/internal/kube"
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -65,13 +66,23 @@ type releaseItem struct {
 	chart       helm.Chart
 	chartInfo   helm.ChartInfo
 	values      helm.Values
+	// move is set if the release moves in a hop.
+	move *plan.ReleaseMove
+	// planned is the work that buildPlan found.
+	planned revisionWork
 }
 
-func (d Deployer) loadRelease(ctx context.Context, request Request) (_ deployable, err error) {
+func (d Deployer) loadRelease(ctx context.Context, request Request) (_ *releaseItem, err error) {
 	id := helm.ID{Namespace: request.Release.Namespace, Name: request.Release.HelmName()}
 	r := &releaseItem{
 		release: release{Deployer: d, id: id, keep: request.Keep, take: request.Take},
 		Release: *request.Release, kubeVersion: request.Version,
+	}
+	if len(r.Versions) > 0 {
+		if r.Version = r.Versions[request.Version]; r.Version == "" {
+			return nil, problem.New(problem.BadInput,
+				"versions has no chart version for %s, which the cluster will be on; add one", request.Version)
+		}
 	}
 	r.chart, err = r.downloadChart(ctx)
 	if err != nil {

@@ -59,6 +59,11 @@ func (r *releaseItem) apply(ctx context.Context, old inventory.Record, saveRecor
 	if err := saveRecord(r.buildRecord(old)); err != nil {
 		return err
 	}
+	return r.deploy(ctx, func(*helm.Revision) error { return nil })
+}
+
+// deploy brings the cluster to the desired revision. It calls begin once that is rendered, before it is stored.
+func (r *releaseItem) deploy(ctx context.Context, begin func(*helm.Revision) error) error {
 	if err := r.applyCRDs(ctx); err != nil {
 		return err
 	}
@@ -70,6 +75,9 @@ func (r *releaseItem) apply(ctx context.Context, old inventory.Record, saveRecor
 	}
 	work, err := r.loadRevisionWork(revision)
 	if err != nil {
+		return err
+	}
+	if err := begin(revision); err != nil {
 		return err
 	}
 	if revision.IsDeployed() {

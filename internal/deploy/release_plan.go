@@ -89,6 +89,7 @@ func (r *releaseItem) planRevision(ctx context.Context, b *planBuilder, revision
 	if err != nil {
 		return err
 	}
+	r.planned = work
 	if err := errors.Join(r.checkAPIs(b, work), r.planNamespace(ctx, b, work)); err != nil {
 		return err
 	}

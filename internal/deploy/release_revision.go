@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/deploy/helm"
@@ -23,9 +24,16 @@ type renderError struct {
 
 // mergeStoredValues merges the file's values over the stored ones if the release has storedValues: keep.
 func (r *releaseItem) mergeStoredValues() (err error) {
-	r.Secrets.RememberIn(r.history.Values())
+	stored := r.history.Values()
+	r.Secrets.RememberIn(stored)
+	if r.move != nil && r.move.ValuesOf != 0 {
+		if stored, err = r.history.ValuesOf(r.move.ValuesOf); err != nil {
+			return err
+		}
+		r.Secrets.RememberIn(stored)
+	}
 	if r.StoredValues == api.KeepStoredValues {
-		r.values = helm.MergeValues(r.history.Values(), r.values)
+		r.values = helm.MergeValues(stored, r.values)
 		r.chartInfo, err = r.chart.Inspect(r.values)
 	}
 	return err
@@ -36,7 +44,7 @@ const storedValuesFix = "add them to the file (see helm get values), or set stor
 // checkLostValues returns an error if adopting the release would drop stored values, and storedValues is not set.
 func (r *releaseItem) checkLostValues(old inventory.Record) error {
 	last := r.history.Last()
-	if old.Release != nil || last == nil || last.WrittenByEksflow() || r.StoredValues != "" {
+	if old.Release != nil || last == nil || r.history.InstalledByEksflow() || r.StoredValues != "" {
 		return nil
 	}
 	lost := helm.MissingValues(r.history.Values(), r.values)
@@ -119,15 +127,16 @@ func (r *releaseItem) readCapabilities() (helm.Cluster, error) {
 		return cluster, err
 	}
 	_ = r.Kube.TakeTransportError() // Clear earlier connection errors, so that any later one belongs to the rendering.
-	if !r.BeforeUpgrade {
+	if r.move != nil && r.move.IsRollback() && r.kubeVersion != 0 {
+		cluster = cluster.WithVersion(r.kubeVersion)
+	} else if !r.BeforeUpgrade {
 		cluster = cluster.AtVersion(r.kubeVersion)
 	}
 	return cluster.WithCRDs(r.definedKinds), nil
 }
 
 // explainRenderError returns why the chart does not render, in a message with no secret. A template can put a value
-// into its error in any encoding, so if the values may hold secrets, the message comes from rendering again with
-// unresolved values.
+// into its error in any encoding, so if the values may hold secrets, it renders again with those masked.
 func (r *releaseItem) explainRenderError(in helm.RenderInput, renderErr error) error {
 	if r.Kube != nil {
 		if connErr := r.Kube.TakeTransportError(); connErr != nil {
@@ -141,14 +150,31 @@ func (r *releaseItem) explainRenderError(in helm.RenderInput, renderErr error) e
 		return renderError{error: renderErr}
 	}
 	if secrets.HasReference(string(r.Values)) || r.StoredValues == api.KeepStoredValues {
-		in.Values = r.unresolvedValues()
-		_, renderErr = r.chart.Render(in)
-		if renderErr == nil {
-			renderErr = errors.New(
-				"the chart does not render with the secrets' values; its message is withheld, as it may quote them")
-		}
+		in.Values = helm.MergeValues(helm.MaskValues(r.values), r.unresolvedValues())
+		_, masked := r.chart.Render(in)
+		renderErr = commonLines(renderErr, masked)
 	}
 	return renderError{error: renderErr, dependsOnCluster: r.chart.DependsOnCluster()}
+}
+
+// commonLines returns the lines of an error that the error with masked values has too, and so quote no secret.
+func commonLines(actual, masked error) error {
+	const withheld = "the rest of its message is withheld, as it may quote secret values"
+	if masked == nil {
+		return errors.New("the chart does not render with the release's values; its message is withheld, " +
+			"as it may quote secrets")
+	}
+	lines := strings.Split(actual.Error(), "\n")
+	safe := slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
+		return !slices.Contains(strings.Split(masked.Error(), "\n"), line)
+	})
+	switch {
+	case len(safe) == 0:
+		return masked
+	case len(safe) < len(lines):
+		safe = append(safe, withheld)
+	}
+	return errors.New(strings.Join(safe, "\n"))
 }
 
 // hookEvents returns the hook events before and after the next revision's objects are written.

@@ -32,6 +32,12 @@ func (c *Client) RunJob(ctx context.Context, want *batchv1.Job) error {
 	if err != nil {
 		return err
 	}
+	return c.JobResult(ctx, job)
+}
+
+// JobResult returns nil for a Job that has completed, a permanent error for one that has failed, and otherwise a
+// problem.NotYet.
+func (c *Client) JobResult(ctx context.Context, job *batchv1.Job) error {
 	for _, condition := range job.Status.Conditions {
 		switch {
 		case condition.Status != corev1.ConditionTrue:

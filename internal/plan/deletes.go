@@ -9,9 +9,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// CheckDataLoss names the check that reports a deletion that destroys data.
-const CheckDataLoss = "data-loss"
-
 // maxListedDeletions keeps a plan within Temporal's payload limit. Deletions of data do not count toward it.
 const maxListedDeletions = 2000
 

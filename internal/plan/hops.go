@@ -8,6 +8,8 @@ type Hop struct {
 	// Await is set if the hop waits for Karpenter or Auto Mode to replace nodes.
 	Await  *VersionUpdate `json:"await,omitempty"`
 	Expect Expectation    `json:"expect"`
+	// RecordsHooks is set if the cluster keeps a record of the hop's hooks.
+	RecordsHooks bool `json:"recordsHooks,omitempty"`
 	// Lag is how many minors the oldest nodes are behind once the control plane is upgraded.
 	Lag int `json:"lag,omitempty"`
 }

@@ -70,7 +70,7 @@ func (p *Plan) AddNotChecked(entry api.NotChecked) {
 var (
 	controlPlaneLimits = []api.NotChecked{{
 		Check: "removed-api", Object: wholeCluster, Standing: true,
-		Reason: "whether workloads and controllers support the new version, beyond the APIs that it removes",
+		Reason: "whether your own workloads support the new version, beyond the APIs that it removes",
 	}}
 	nodeLimits = []api.NotChecked{{
 		Check: CheckPlacement, Object: wholeCluster, Standing: true,
@@ -96,7 +96,7 @@ func (p *Plan) recordStandingLimits() {
 	if p.HasAction(UpdateControlPlane.Is, RunFleetStage.Is) {
 		limits = controlPlaneLimits
 	}
-	rolls := func(a api.Action) bool { return a.Hop != 0 && a.Disruptive }
+	rolls := func(a api.Action) bool { return a.Hop != 0 && a.Disruptive && !MoveRelease.Is(a) }
 	drifts := p.Upgrade != nil && len(p.HopScope.NodeKinds) > 0 && p.HasChanges()
 	if drifts || p.HasAction(rolls, RunFleetStage.Is) || p.NodeChanges != (NodeChanges{}) {
 		limits = slices.Concat(limits, nodeLimits)

@@ -37,6 +37,8 @@ type State struct {
 	NodePools          []NodePool
 	HasFargateProfiles bool
 	UnevictablePods    []UnevictablePod
+
+	Hop HopState
 }
 
 // UnevictablePod is a Fargate pod that would not be recreated if it were evicted.

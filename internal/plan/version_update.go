@@ -109,6 +109,9 @@ func ApprovalCovers(a api.Action, other api.Action) bool {
 	if a.Hop == 0 || a.Target != other.Target || !GuardApproval(a.Deletes).Covers(GuardApproval(other.Deletes)) {
 		return false
 	}
+	if a.When != "" {
+		return a.ID == other.ID && a.Digest == other.Digest // A chart may be published again under its version.
+	}
 	return a.ID == other.ID || a.Disruptive
 }
 
@@ -132,6 +135,8 @@ func UpdatePins(pins []api.VersionPin, m VersionUpdate) []api.VersionPin {
 		set("aws_eks_cluster.version", m.From, m.To)
 	case api.ResourceAddon:
 		set("aws_eks_addon.addon_version", m.From, m.To)
+	case api.ResourceRelease:
+		set("helm_release.version", m.From, m.To)
 	case api.ResourceScalingGroup:
 		set("aws_autoscaling_group.launch_template.version", m.FromTemplate, m.TemplateVersion)
 	case api.ResourceNodeGroup:

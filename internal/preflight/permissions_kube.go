@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/eksflow/eksflow/internal/health"
+	"github.com/eksflow/eksflow/internal/hoprecord"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -101,6 +102,17 @@ func requiredAccess(ctx context.Context, client *kube.Client, request Permission
 	}
 	for _, action := range request.Plan.Actions {
 		why := neededByStep(action)
+		if hook, err := plan.RunHook.IntentOf(action); err == nil && hook.JobNamespace != "" {
+			needed = append(needed, accessFor(why, hook.JobNamespace, "jobs.batch", "", "get", "create")...)
+		}
+		if move, err := plan.MoveRelease.IntentOf(action); err == nil {
+			namespace, _, _ := strings.Cut(move.Release, "/")
+			needed = append(needed, accessFor(why, namespace, "secrets", "", "create", "update", "delete")...)
+		}
+		if action.When != "" {
+			needed = append(needed,
+				accessFor(why, metav1.NamespaceSystem, "configmaps", hoprecord.Name, "get", "create", "update")...)
+		}
 		old := retirementOf(action)
 		if plan.RollScalingGroup.Is(action) || old.Name != "" {
 			needed = slices.Concat(needed, accessFor(why, "", "nodes", "", "get", "patch"),

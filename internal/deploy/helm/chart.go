@@ -91,6 +91,7 @@ func Pack(path string) (Chart, map[string][]byte, error) {
 
 // ChartInfo is what a release needs to know of a chart before rendering it.
 type ChartInfo struct {
+	Name, Version string
 	// NameAndVersion is the chart as helm list shows it.
 	NameAndVersion string
 	// KubeVersion is the chart's range of supported Kubernetes versions, or empty.
@@ -108,7 +109,10 @@ func (c Chart) Inspect(values Values) (ChartInfo, error) {
 	if err := chartutil.ProcessDependenciesWithMerge(loaded, values); err != nil {
 		return ChartInfo{}, problem.New(problem.BadInput, "the chart's dependencies cannot be resolved: %v", err)
 	}
-	info := ChartInfo{NameAndVersion: nameAndVersion(loaded), KubeVersion: loaded.Metadata.KubeVersion}
+	info := ChartInfo{
+		Name: loaded.Name(), Version: loaded.Metadata.Version, NameAndVersion: nameAndVersion(loaded),
+		KubeVersion: loaded.Metadata.KubeVersion,
+	}
 	for _, crd := range loaded.CRDObjects() {
 		info.CRDs = append(info.CRDs, crd.File.Data)
 	}

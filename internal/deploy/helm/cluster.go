@@ -48,18 +48,24 @@ func ReadCluster(client *kube.Client) (Cluster, error) {
 	return Cluster{capabilities: capabilities, config: config}, err
 }
 
+// WithVersion returns the cluster with another version, and the same APIs.
+func (c Cluster) WithVersion(version api.Version) Cluster {
+	c.capabilities = c.capabilities.Copy()
+	// EKS's suffix makes the version a pre-release, which a range without -0 excludes.
+	c.capabilities.KubeVersion = chartutil.KubeVersion{
+		Version: fmt.Sprintf("v%s.0-eks", version), Major: "1", Minor: strconv.Itoa(int(version)),
+	}
+	return c
+}
+
 // AtVersion returns the cluster as it will be after an upgrade to version. It changes nothing unless that version is
 // later than the cluster's.
 func (c Cluster) AtVersion(version api.Version) Cluster {
 	if minor, _ := strconv.Atoi(strings.TrimSuffix(c.capabilities.KubeVersion.Minor, "+")); minor >= int(version) {
 		return c
 	}
-	c.capabilities = c.capabilities.Copy()
+	c = c.WithVersion(version)
 	c.upgradeTo = version
-	// EKS's suffix makes the version a pre-release, which a range without -0 excludes.
-	c.capabilities.KubeVersion = chartutil.KubeVersion{
-		Version: fmt.Sprintf("v%s.0-eks", version), Major: "1", Minor: strconv.Itoa(int(version)),
-	}
 	apis := sets.New(c.capabilities.APIVersions...)
 	emptied := sets.New[string]()
 	for kind := range scheme.Scheme.AllKnownTypes() {

@@ -115,6 +115,18 @@ func (h *History) Values() Values {
 	}
 }
 
+// ValuesOf returns the values of a revision, or the present ones if it is no longer stored.
+func (h *History) ValuesOf(number int) (Values, error) {
+	record, err := h.store.Get(h.Last().record.Name, number)
+	if errors.Is(err, driver.ErrReleaseNotFound) {
+		return h.Values(), nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return record.Config, nil
+}
+
 // NextNumber returns the number of the next revision.
 func (h *History) NextNumber() int {
 	if len(h.revisions) == 0 {

@@ -55,6 +55,14 @@ func (r *Revision) Chart() string {
 	return nameAndVersion(r.record.Chart)
 }
 
+// ChartNameAndVersion returns the chart's name and its version.
+func (r *Revision) ChartNameAndVersion() (name, version string) {
+	if r.Chart() == "" {
+		return "", ""
+	}
+	return r.record.Chart.Name(), r.record.Chart.Metadata.Version
+}
+
 // RenderedFrom reports whether eksflow rendered the revision from exactly this archive.
 func (r *Revision) RenderedFrom(c Chart) bool {
 	return r.WrittenByEksflow() && r.record.Labels[chartLabel] == c.Digest()

@@ -50,3 +50,30 @@ func MergeValues(base, overrides Values) Values {
 	}
 	return merged
 }
+
+// MaskValues returns a copy of values in which all text that is not empty is replaced.
+func MaskValues(values Values) Values {
+	masked := Values{}
+	for key, value := range values {
+		masked[key] = maskValue(value)
+	}
+	return masked
+}
+
+func maskValue(value any) any {
+	switch value := value.(type) {
+	case Values:
+		return MaskValues(value)
+	case []any:
+		masked := make([]any, len(value))
+		for i, element := range value {
+			masked[i] = maskValue(element)
+		}
+		return masked
+	case string:
+		if value != "" {
+			return "hidden"
+		}
+	}
+	return value
+}

@@ -27,6 +27,9 @@ func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, no
 	upgrading := request.Spec.Version > cmp.Or(request.Progress.Began, live.Version)
 	if err == nil && upgrading && live.Exists && !live.NoKubeAccess {
 		err = attempt.ReadCompute(ctx, &live.State, api.UpgradeOptions{UpgradeStrategy: request.UpgradeStrategy})
+		if err == nil {
+			err = readUpgradeHops(ctx, attempt, request.UpgradeRequest(), &live.State)
+		}
 	}
 	if err == nil && request.Prune && request.Progress.Began == 0 {
 		err = planRemovals(ctx, attempt, live.Inventory, request.Items)
@@ -43,6 +46,9 @@ func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, no
 		return nil, err
 	}
 	if err := checkPlannedActions(ctx, attempt, p, live.State, request.Spec.Addons, waivers); err != nil {
+		return nil, err
+	}
+	if err := checkHooks(ctx, attempt, p, request.Hooks, waivers); err != nil {
 		return nil, err
 	}
 	return p, checkPermissions(ctx, attempt, p, live.State, request.HealthChecks, waivers)

@@ -17,6 +17,9 @@ func Upgrade(ctx context.Context, attempt *step.Attempt, request upgrade.Request
 	if err != nil {
 		return nil, err
 	}
+	if err := readUpgradeHops(ctx, attempt, request, &state); err != nil {
+		return nil, err
+	}
 	p, err := upgrade.Plan(request, state)
 	if err != nil {
 		return nil, err
@@ -34,6 +37,9 @@ func Rollback(ctx context.Context, attempt *step.Attempt, request upgrade.Reques
 	if err != nil {
 		return nil, err
 	}
+	if err := readRollbackHops(ctx, attempt, request, &state, upgrade.RollbackTarget(state, history)); err != nil {
+		return nil, err
+	}
 	p, err := upgrade.PlanRollback(request, state, history)
 	if err != nil {
 		return nil, err
@@ -47,6 +53,9 @@ func checkHops(
 ) error {
 	waivers := slices.Concat(request.Waive, request.Progress.Waived)
 	if err := checkPlannedActions(ctx, attempt, p, state, nil, waivers); err != nil {
+		return err
+	}
+	if err := checkHooks(ctx, attempt, p, request.Hooks, waivers); err != nil {
 		return err
 	}
 	return checkPermissions(ctx, attempt, p, state, request.HealthChecks, waivers)

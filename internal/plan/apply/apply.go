@@ -11,13 +11,22 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// Request is a cluster file without the content of its items, which are planned separately.
+// Request is a cluster file without the content of its items, which are planned separately. It keeps the
+// releases that move in hops.
 type Request struct {
 	Spec  api.Cluster `json:"spec"`
 	Items []ItemPlan  `json:"items,omitempty"`
 	Prune bool        `json:"prune,omitempty"`
 	api.UpgradeStrategy
 	Progress upgrade.Progress `json:"progress,omitzero"`
+}
+
+// UpgradeRequest returns the request for the hops, without the file's choices of add-ons and node groups.
+func (r Request) UpgradeRequest() upgrade.Request {
+	return upgrade.Request{
+		Version: r.Spec.Version, Progress: r.Progress, OptionalReleases: true,
+		UpgradeOptions: api.UpgradeOptions{UpgradeStrategy: r.UpgradeStrategy, Releases: r.Spec.Releases},
+	}
 }
 
 // planner holds the state of planning one apply.
@@ -47,7 +56,7 @@ func Plan(request Request, observed plan.Live) (*plan.Plan, error) {
 	a := &planner{
 		Plan: p, Request: request, live: live, observed: observed, target: cmp.Or(request.Spec.Version, live.Version),
 		choices: api.UpgradeOptions{
-			UpgradeStrategy: request.UpgradeStrategy, Addons: map[string]api.AddonChoice{},
+			Addons:     map[string]api.AddonChoice{},
 			NodeGroups: map[string]api.NodeGroupChoice{},
 		},
 	}
@@ -71,7 +80,7 @@ func Plan(request Request, observed plan.Live) (*plan.Plan, error) {
 	a.draft.AddTo(p)
 	needsIdle := a.HasChanges()
 	a.planItems()
-	a.blockDataLoss()
+	a.BlockDataLoss(a.Waive)
 	if err := a.planPreflightScopes(); err != nil {
 		return nil, err
 	}
@@ -136,7 +145,14 @@ func (a *planner) planVersions() error {
 			return n.Kind == plan.ManagedNode || n.Kind == plan.SelfManagedNode || n.Kind == plan.HybridNode
 		})
 	}
-	request := upgrade.Request{Version: a.target, UpgradeOptions: a.choices, Progress: a.Progress}
+	request := a.UpgradeRequest()
+	request.Version = a.target
+	request.Addons = a.choices.Addons
+	request.NodeGroups = a.choices.NodeGroups
+	if !moving {
+		request.Releases = nil
+		request.Hooks = nil
+	}
 	draft, err := upgrade.NewDraft(a.Plan, request, state, a.leaving)
 	if err != nil {
 		return err
@@ -158,6 +174,7 @@ func (a *planner) upgradeOnlyPlan() *plan.Plan {
 	rest.FromFile = true
 	rest.Findings = slices.DeleteFunc(a.Findings, func(f api.Finding) bool { return f.IsBlocking() && f.Waiver == "" })
 	a.draft.AddTo(rest)
+	rest.BlockDataLoss(slices.Concat(a.Waive, a.Progress.Waived))
 	rest.Finalize()
 	return rest
 }

@@ -59,25 +59,3 @@ func (a *planner) fileHasObject(object api.ResourceRef) bool {
 		return slices.Contains(item.Objects, guard.Key(object))
 	})
 }
-
-// blockDataLoss adds a blocker for each deletion of data. Only a waiver that names the object lifts it.
-func (a *planner) blockDataLoss() {
-	earlier := len(a.Findings)
-	seen := map[api.ResourceRef]bool{}
-	for _, action := range a.Actions {
-		for _, d := range action.Deletes.Objects {
-			if d.Data == "" || seen[d.ResourceRef] {
-				continue
-			}
-			seen[d.ResourceRef] = true
-			how := "by"
-			if d.Via != "" {
-				how = "with " + d.Via + ", by"
-			}
-			a.Findingf(api.SeverityBlocker, plan.CheckDataLoss, d.String(),
-				"keep it in the file, or save what it holds and waive this",
-				"%s, and it would be deleted %s the step %q", d.Data, how, action.Title)
-		}
-	}
-	plan.Waive(a.Findings[earlier:], a.Waive)
-}

@@ -79,6 +79,12 @@ func (a *planner) planItems() {
 			waitsFor[item.Name] = after
 			continue
 		}
+		if a.movesInHops(item) {
+			change = &api.Change{
+				Title: "Match " + item.Name + " to the file, after its moves", Disruptive: true,
+				Fields: change.Fields, More: change.More,
+			}
+		}
 		deletions, keep := file.excludeOwned(item.Deletes)
 		deletions = deletedSet{}.pruneNamespaceContents(deletions)
 		a.blockNeededDeletions(file, change.Title, deletions, false)
@@ -91,6 +97,14 @@ func (a *planner) planItems() {
 		waitsFor[item.Name] = []string{action.ID}
 	}
 	a.planPrunes(items, file)
+}
+
+// movesInHops reports whether an item is a release that the hops take to its version.
+func (a *planner) movesInHops(item ItemPlan) bool {
+	namespace, name, isRelease := plan.ParseReleaseID(item.ID)
+	return isRelease && a.HasAction(func(action api.Action) bool {
+		return plan.MoveRelease.Is(action) && action.Target.Name == namespace+"/"+name
+	})
 }
 
 func (a *planner) goesBeforeUpgrade(item ItemPlan) bool {

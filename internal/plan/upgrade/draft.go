@@ -79,6 +79,9 @@ func (d Draft) AddTo(p *plan.Plan) {
 			p.Versions = plan.UpdatePins(p.Versions, update.VersionUpdate)
 		}
 		for _, action := range slices.Concat(actions, hop.actions) {
+			if move, err := plan.MoveRelease.IntentOf(action); err == nil {
+				p.Versions = plan.UpdatePins(p.Versions, move.AsUpdate())
+			}
 			action.Hop = hop.Version
 			p.Add(action)
 		}

@@ -15,8 +15,10 @@ type Request struct {
 	Version api.Version `json:"version,omitempty"`
 	api.UpgradeOptions
 	// Shared are a fleet's add-on choices, which apply only to the add-ons that the cluster has.
-	Shared   map[string]api.AddonChoice `json:"shared,omitempty"`
-	Progress Progress                   `json:"progress,omitzero"`
+	Shared map[string]api.AddonChoice `json:"shared,omitempty"`
+	// OptionalReleases is set if a release need not be installed, as in a fleet or an apply.
+	OptionalReleases bool     `json:"optionalReleases,omitempty"`
+	Progress         Progress `json:"progress,omitzero"`
 }
 
 // Progress is what a run has learned or been told so far. The run plans again before each hop.
@@ -32,6 +34,9 @@ type Progress struct {
 	Skipped []api.Resource `json:"skipped,omitempty"`
 	Forced  []string       `json:"forced,omitempty"`
 	Waived  []string       `json:"waived,omitempty"`
+	// DoneActions and SkippedActions have the IDs of the moves and hooks that the run has finished or skipped.
+	DoneActions    []string `json:"doneActions,omitempty"`
+	SkippedActions []string `json:"skippedActions,omitempty"`
 }
 
 // ValidateTarget returns the problems with a target version: a downgrade, or a version that EKS does not support.

@@ -29,6 +29,15 @@ type UpdateHistory struct {
 	Addons map[string]string
 }
 
+// RollbackTarget returns the version that a rollback ends on.
+func RollbackTarget(observed plan.State, history UpdateHistory) api.Version {
+	version := observed.AfterOperations().Version
+	if history.RolledBack || version < observed.Version {
+		return version
+	}
+	return version - 1
+}
+
 // PlanRollback plans a rollback by one minor: nodes, add-ons, and then the control plane. After a rollback it plans
 // only what is unfinished, since EKS allows no second one.
 func PlanRollback(request Request, observed plan.State, history UpdateHistory) (*plan.Plan, error) {
@@ -38,9 +47,8 @@ func PlanRollback(request Request, observed plan.State, history UpdateHistory) (
 	}
 	p := plan.New(observed.Identity, observed.Running)
 	u := planner{Plan: p, Request: request, state: state}
-	from, to := state.Version, state.Version-1
-	if history.RolledBack || state.Version < observed.Version {
-		to = from
+	from, to := state.Version, RollbackTarget(observed, history)
+	if to == from {
 		p.Notef("The control plane has been rolled back to %s already, and EKS allows no second step.", to)
 	}
 	p.Upgrade = &api.UpgradePlan{From: from, To: to, AddonVersions: api.AddonVersions{}}
@@ -64,9 +72,13 @@ func PlanRollback(request Request, observed plan.State, history UpdateHistory) (
 	for _, addon := range slices.Backward(plan.InUpdateOrder(state.Addons)) {
 		u.planAddonRollback(addon, history)
 	}
+	u.planReleases()
+	u.checkReleasesLeftAhead()
+	u.hops[0].RecordsHooks = to < from && len(state.Hop.Records[from].Hooks) > 0 && !state.Hop.Records[from].Reached
 	u.finishHops(0)
 	u.applyInsightWaivers()
 	Draft{hops: u.hops}.AddTo(p)
+	p.BlockDataLoss(p.HopScope.Waivers)
 	p.Finalize()
 	return p, nil
 }

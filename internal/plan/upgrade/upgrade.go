@@ -33,6 +33,7 @@ func Plan(request Request, observed plan.State) (*plan.Plan, error) {
 		return nil, err
 	}
 	draft.AddTo(p)
+	p.BlockDataLoss(p.HopScope.Waivers)
 	p.Finalize()
 	return p, nil
 }
@@ -40,7 +41,11 @@ func Plan(request Request, observed plan.State) (*plan.Plan, error) {
 // NewDraft plans the hops of an upgrade, and adds its summary, findings and notes to p.
 // Leaving has the node groups that the rest of p replaces or prunes.
 func NewDraft(p *plan.Plan, request Request, state plan.State, leaving []api.Resource) (Draft, error) {
-	if err := append(ValidateTarget(request.Version, state), validateChoices(request, state)...).Err(); err != nil {
+	mistakes := ValidateTarget(request.Version, state)
+	if len(mistakes) == 0 {
+		mistakes = ValidateReleases(request, state)
+	}
+	if err := append(mistakes, validateChoices(request, state)...).Err(); err != nil {
 		return Draft{}, problem.New(problem.BadInput, "%v", err)
 	}
 	planWithSkew := func(into *plan.Plan, skew int) *planner {
@@ -94,6 +99,9 @@ func (u *planner) planHops() {
 	u.checkUnmanagedNodes()
 	u.planFargate()
 	u.planKarpenterNodes()
+	u.planReleases()
+	u.noteStayingReleases()
+	u.planHooks()
 	u.finishHops(earlier)
 	// Where EKS enforces its insights, a waiver of one has no effect without force. The preflight still blocks on the
 	// others.
@@ -107,7 +115,8 @@ func (u *planner) planHops() {
 // finishHops drops a first hop that has nothing to do, sets the preflight scope, and applies waivers to
 // the findings from an index on.
 func (u *planner) finishHops(earlier int) {
-	if hops := u.hops; len(hops) > 1 && !hops[0].hasWork() && hops[0].Await == nil && !u.Progress.Unverified {
+	if hops := u.hops; len(hops) > 1 && !hops[0].hasWork() && hops[0].Await == nil &&
+		!hops[0].RecordsHooks && !u.Progress.Unverified {
 		u.hops = hops[1:]
 	}
 	u.HopScope = u.preflightScope()

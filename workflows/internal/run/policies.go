@@ -64,6 +64,8 @@ var (
 	HelmWrite = RetryPolicy{
 		initialInterval: 2 * time.Second, backoff: 1.5, maxInterval: 30 * time.Second, waitOnCancel: true,
 	}
+	// HookCall is gentle, since it calls somebody else's service.
+	HookCall = RetryPolicy{initialInterval: time.Second, backoff: 2, maxInterval: time.Minute}
 	// FinalRead gives up quickly, since the run is ending and can do without the answer.
 	FinalRead = RetryPolicy{
 		initialInterval: 500 * time.Millisecond, backoff: 2, maxInterval: 2 * time.Second, maxAttempts: 3,

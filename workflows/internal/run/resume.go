@@ -100,7 +100,8 @@ func (r *Run) checkResume(resume api.Resume) error {
 func checkResumeNames(resume api.Resume, p *api.Plan) error {
 	var groups, waivers []string
 	for _, action := range plan.HopActions(p) {
-		if name := action.Target.Name; action.Disruptive && name != "" && !slices.Contains(groups, name) {
+		isGroup := action.Target.Kind == api.ResourceNodeGroup || action.Target.Kind == api.ResourceScalingGroup
+		if name := action.Target.Name; isGroup && !slices.Contains(groups, name) {
 			groups = append(groups, name)
 		}
 	}
