@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"reflect"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -91,7 +90,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.AddCommand(a.upgradeCommand(), a.rollbackCommand(), a.applyCommand(), a.teardownCommand(), a.fleetCommand(),
 		a.importCommand())
 	root.AddCommand(a.controlCommands()...)
-	root.AddCommand(a.validateCommand(), a.schemaCommand("cluster", reflect.TypeFor[api.Cluster]()))
+	root.AddCommand(a.validateCommand(), a.fileSchemaCommand())
 	root.AddCommand(a.listCommand(), a.reportCommand(), a.versionCommand(), supervisorCommand(), serverCommand())
 	return root
 }

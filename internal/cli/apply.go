@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/eksflow/eksflow/internal/config"
-	"github.com/eksflow/eksflow/internal/temporal"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -42,7 +41,7 @@ func (f *fileFlags) read() (config.File, error) {
 }
 
 func (f *fileFlags) load(ctx context.Context, file config.File) (api.Cluster, error) {
-	keys, err := temporal.CodecFromEnv()
+	options, err := fileOptions()
 	if err != nil {
 		return api.Cluster{}, err
 	}
@@ -50,7 +49,8 @@ func (f *fileFlags) load(ctx context.Context, file config.File) (api.Cluster, er
 	if err != nil {
 		return api.Cluster{}, err
 	}
-	options := config.Options{Override: override, Region: override.Region, Encrypted: keys.Encrypts()}
+	options.Override = override
+	options.Region = override.Region
 	if options.Region == "" {
 		// Unreadable AWS settings matter only if the file has no region, which validation then reports.
 		options.Region, _ = defaultRegion(ctx)
@@ -60,10 +60,11 @@ func (f *fileFlags) load(ctx context.Context, file config.File) (api.Cluster, er
 
 func (a *app) applyCommand() *cobra.Command {
 	var (
-		in       api.ApplyInput
-		file     fileFlags
-		run      runFlags
-		strategy strategyFlags
+		in          api.ApplyInput
+		file        fileFlags
+		run         runFlags
+		strategy    strategyFlags
+		upgradeFile string
 	)
 	command := &cobra.Command{
 		Use:   "apply -f FILE",
@@ -76,7 +77,7 @@ func (a *app) applyCommand() *cobra.Command {
 			if in.RunOptions, err = run.options(); err != nil {
 				return err
 			}
-			if in.UpgradeStrategy, err = strategy.strategy(); err != nil {
+			if in.UpgradeStrategy, err = applyStrategy(upgradeFile, &strategy, command.Flags()); err != nil {
 				return err
 			}
 			parsed, err := file.read()
@@ -95,6 +96,7 @@ func (a *app) applyCommand() *cobra.Command {
 	file.add(command.Flags())
 	command.Flags().BoolVar(&in.Prune, "prune", false, "delete what eksflow created and the file no longer lists")
 	run.add(command.Flags())
+	addPathFlag(command.Flags(), &upgradeFile, "upgrade-file", "", "an upgrade `file`, with hooks and checks")
 	strategy.add(command.Flags())
 	strategy.addHopFlags(command.Flags())
 	return command

@@ -102,6 +102,7 @@ var flagByField = map[string]string{
 	"volumes":                       "--volumes",
 	"planHash":                      "--plan-hash",
 	"nodeRolls":                     "--node-rolls",
+	"karpenter":                     "--karpenter",
 	"waive":                         "--waive",
 	"maxParallelNodeGroups":         "--max-parallel-node-groups",
 }

@@ -45,7 +45,11 @@ func (a *app) fleetUpgradeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if in.Fleet, err = file.Fleet(); err != nil {
+			options, err := fileOptions()
+			if err != nil {
+				return err
+			}
+			if in.Fleet, err = file.Fleet(options); err != nil {
 				return err
 			}
 			return a.submit(command.Context(), request{

@@ -19,13 +19,18 @@ func (a *app) upgradeCommand() *cobra.Command {
 			"verification. It also finishes a cluster that is half upgraded.\n" +
 			"Repeating the command attaches to its run.",
 		Example: "  eksflow upgrade shop --to 1.34 --dry-run\n" +
+			"  eksflow upgrade shop --to 1.36 -f upgrade.yaml\n" +
 			"  eksflow upgrade shop --to 1.34 --plan-hash 5b1f0c9e2d7a4c83",
 		Args: requireClusterName,
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			if in.Cluster, in.RunOptions, err = common.read(command.Context(), args[0]); err != nil {
 				return err
 			}
-			if in.UpgradeOptions, err = upgrade.options(); err != nil {
+			file, err := readUpgradeFile(upgrade.file)
+			if err != nil {
+				return err
+			}
+			if in.UpgradeOptions, err = upgrade.over(file, command.Flags()); err != nil {
 				return err
 			}
 			return a.submit(command.Context(), request{
@@ -53,7 +58,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rollback NAME",
 		Short: "Roll a cluster back by one minor version",
-		Long: "Rolls back nodes, add-ons and then the control plane by one minor version.\n" +
+		Long: "Rolls back nodes, add-ons, releases and the control plane by one minor version.\n" +
 			"EKS allows that once, within 7 days of an upgrade.",
 		Example: "  eksflow rollback shop --dry-run",
 		Args:    requireClusterName,
@@ -61,7 +66,11 @@ func (a *app) rollbackCommand() *cobra.Command {
 			if in.Cluster, in.RunOptions, err = common.read(command.Context(), args[0]); err != nil {
 				return err
 			}
-			if in.UpgradeOptions, err = upgrade.options(); err != nil {
+			file, err := readUpgradeFile(upgrade.file)
+			if err != nil {
+				return err
+			}
+			if in.UpgradeOptions, err = upgrade.over(forRollback(file), command.Flags()); err != nil {
 				return err
 			}
 			return a.submit(command.Context(), request{

@@ -76,9 +76,11 @@ type upgradeFlags struct {
 	addons, templates                   map[string]string
 	skipAddons, skipGroups, forceGroups []string
 	replaceAL2                          bool
+	file                                string
 }
 
 func (f *upgradeFlags) add(flags *pflag.FlagSet) {
+	addPathFlag(flags, &f.file, "file", "f", "an upgrade `file`, with releases, hooks, checks and any other option")
 	flags.StringToStringVar(&f.addons, "addon", nil,
 		"set an add-on's final version, as `NAME=VERSION`: default, latest or an exact version")
 	flags.StringSliceVar(&f.skipAddons, "skip-addon", nil, "leave the add-on with this `NAME` as it is")
@@ -91,7 +93,8 @@ func (f *upgradeFlags) add(flags *pflag.FlagSet) {
 	f.strategyFlags.add(flags)
 }
 
-func (f *upgradeFlags) options() (o api.UpgradeOptions, err error) {
+// over returns a file's options, with those of the flags over them.
+func (f *upgradeFlags) over(file api.UpgradeOptions, flags *pflag.FlagSet) (o api.UpgradeOptions, err error) {
 	o = api.UpgradeOptions{
 		Addons: map[string]api.AddonChoice{}, NodeGroups: map[string]api.NodeGroupChoice{}, ReplaceAL2: f.replaceAL2,
 	}
@@ -105,5 +108,5 @@ func (f *upgradeFlags) options() (o api.UpgradeOptions, err error) {
 		}
 	}
 	o.UpgradeStrategy, err = f.strategy()
-	return o, err
+	return overrideOptions(file, o, flags), err
 }

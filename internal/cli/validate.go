@@ -15,15 +15,19 @@ import (
 func (a *app) validateCommand() *cobra.Command {
 	var file fileFlags
 	command := &cobra.Command{
-		Use: "validate -f FILE", Short: "Check a cluster or fleet file, and the local files that it names, offline",
-		Args: rejectFileArgument,
+		Use:   "validate -f FILE",
+		Short: "Check a cluster, upgrade or fleet file, and the files that it names, offline",
+		Args:  rejectFileArgument,
 		RunE: func(command *cobra.Command, _ []string) error {
 			parsed, err := file.read()
 			if err != nil {
 				return err
 			}
-			if parsed.IsFleet() {
+			switch parsed.Kind() {
+			case api.FleetKind:
 				return a.validateFleet(file.path, parsed)
+			case api.UpgradeKind:
+				return a.validateUpgrade(file.path, parsed)
 			}
 			loaded, err := file.load(command.Context(), parsed)
 			switch {
@@ -41,12 +45,16 @@ func (a *app) validateCommand() *cobra.Command {
 		},
 	}
 	file.add(command.Flags())
-	command.Flags().Lookup("file").Usage = "the cluster or fleet `file`, or - for standard input"
+	command.Flags().Lookup("file").Usage = "the cluster, upgrade or fleet `file`, or - for standard input"
 	return command
 }
 
 func (a *app) validateFleet(path string, file config.File) error {
-	fleet, err := file.Fleet()
+	options, err := fileOptions()
+	if err != nil {
+		return err
+	}
+	fleet, err := file.Fleet(options)
 	switch {
 	case err != nil:
 		return err
@@ -64,9 +72,38 @@ func (a *app) validateFleet(path string, file config.File) error {
 	return nil
 }
 
+func (a *app) validateUpgrade(path string, file config.File) error {
+	options, err := fileOptions()
+	if err != nil {
+		return err
+	}
+	upgrade, err := file.Upgrade(options)
+	switch {
+	case err != nil:
+		return err
+	case a.wantsJSON():
+		return a.printJSON(struct {
+			Upgrade api.Upgrade `json:"upgrade"`
+		}{upgrade})
+	}
+	a.print("%s is valid: an upgrade with %s, %s and %s.", path, text.Count(len(upgrade.Releases), "release"),
+		text.Count(len(upgrade.Hooks), "hook"), text.Count(len(upgrade.HealthChecks), "health check"))
+	return nil
+}
+
+// fileSchemaCommand prints a cluster file's schema, and has a subcommand for an upgrade file's. It cannot be under
+// upgrade, where it would hide a cluster named schema.
+func (a *app) fileSchemaCommand() *cobra.Command {
+	command := a.schemaCommand("cluster", reflect.TypeFor[api.Cluster]())
+	upgrade := a.schemaCommand("upgrade", reflect.TypeFor[api.Upgrade]())
+	upgrade.Use = "upgrade"
+	command.AddCommand(upgrade)
+	return command
+}
+
 func (a *app) schemaCommand(kind string, file reflect.Type) *cobra.Command {
 	return &cobra.Command{
-		Use: "schema", Short: "Print the JSON Schema of a " + kind + " file, for editors", Args: cobra.NoArgs,
+		Use: "schema", Short: "Print the JSON Schema of " + kind + " files, for editors", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return a.printJSON(strict.SchemaOf(file, "eksflow "+kind+" file"))
 		},

@@ -69,7 +69,7 @@ func inputPaths(t *testing.T, fields string) map[string]func() error {
 			file, err := config.Read(
 				write(t, t.TempDir(), "fleet.yaml", "apiVersion: eksflow/v1\nkind: Fleet\n"+fields))
 			require.NoError(t, err)
-			_, err = file.Fleet()
+			_, err = file.Fleet(config.Options{})
 			return err
 		},
 		"a health check's Job": func() error {

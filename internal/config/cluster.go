@@ -13,7 +13,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// Options are the command-line settings that affect how a cluster file is read.
+// Options are the command-line settings that affect how a file is read.
 type Options struct {
 	// Override replaces the file's fields, where it is set.
 	Override api.ClusterRef
@@ -23,7 +23,7 @@ type Options struct {
 	Encrypted bool
 }
 
-// loader collects every problem in a cluster file and in the local files that it names.
+// loader collects every problem in a file and in the local files that it names.
 type loader struct {
 	Options
 	dir      string
@@ -34,6 +34,19 @@ type loader struct {
 	manifestOfObject map[string]string
 	// valuePositions maps the path of each value from a values file to its place there.
 	valuePositions map[string]position
+}
+
+func (f File) newLoader(options Options, problems strict.Problems) *loader {
+	return &loader{
+		Options: options, dir: filepath.Dir(f.path), problems: problems, manifestOfObject: map[string]string{},
+		valuePositions: map[string]position{},
+	}
+}
+
+func (l *loader) add(problems strict.Problems) {
+	for _, p := range problems {
+		l.problems.Add(p.Path, "%s", p.Message)
+	}
 }
 
 // Cluster returns the file as a cluster spec with its local files packed in, or every problem in it.
@@ -47,22 +60,17 @@ func (f File) Cluster(options Options) (api.Cluster, error) {
 	case strings.HasPrefix(file.APIVersion, "eksctl.io/"), file.Kind == "ClusterConfig":
 		return file, fmt.Errorf("%s: this is an eksctl file, which eksflow does not read. For a cluster that exists, "+
 			"write its file with: eksflow import NAME", path)
-	case file.Kind == api.FleetKind:
-		return file, fmt.Errorf("%s: this is a fleet file; give it to: eksflow fleet upgrade", path)
+	case file.Kind == api.FleetKind, file.Kind == api.UpgradeKind:
+		return file, f.wrongKindError(file.Kind)
 	case file.APIVersion != api.APIVersion && len(problems) > 0 && file.Kind != api.ClusterKind, len(lines) == 0:
 		return file, fmt.Errorf("%s: this is not a cluster file, which begins with apiVersion: %s and kind: %s", path,
 			api.APIVersion, api.ClusterKind)
 	}
 
-	l := &loader{
-		Options: options, dir: filepath.Dir(path), problems: problems, manifestOfObject: map[string]string{},
-		valuePositions: map[string]position{},
-	}
+	l := f.newLoader(options, problems)
 	requireAPIVersionAndKind(&l.problems, file.APIVersion, file.Kind, api.ClusterKind)
 	l.applyOverrides(&file)
-	for _, p := range validate.Cluster(file) {
-		l.problems.Add(p.Path, "%s", p.Message)
-	}
+	l.add(validate.Cluster(file))
 	if items := spec.Items(file); len(items) <= spec.MaxItems {
 		for _, item := range items {
 			if item.Manifest != nil {
@@ -72,7 +80,7 @@ func (f File) Cluster(options Options) (api.Cluster, error) {
 			}
 		}
 	}
-	l.checkLiteralSecrets(file, lines)
+	l.checkLiteralSecrets("", file, lines)
 	l.checkSize(file)
 	return file, l.problems.In(path, lines).Err()
 }

@@ -142,7 +142,7 @@ func TestOtherSpellingsOfDaysDurationsAndVersionsMatchTheFleetSchema(t *testing.
 	require.NoError(t, schemaValidator[api.Fleet](t)([]byte(content)))
 	file, err := config.Read(write(t, t.TempDir(), "fleet.yaml", content))
 	require.NoError(t, err)
-	fleet, err := file.Fleet()
+	fleet, err := file.Fleet(config.Options{})
 	require.NoError(t, err)
 	require.Equal(t, "1.34", fleet.Version.String())
 	require.EqualValues(t, 24*time.Hour, fleet.Stages[0].Soak)

@@ -1,4 +1,5 @@
-// Package config reads cluster and fleet files, with the local files that they name, and writes cluster files.
+// Package config reads cluster, upgrade and fleet files, with the local files that they name, and writes cluster
+// files.
 package config
 
 import (
@@ -15,7 +16,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// File is the content of a cluster or fleet file. It is read once, since standard input cannot be read twice.
+// File is the content of a file of any kind. It is read once, since standard input cannot be read twice.
 type File struct {
 	path string
 	data []byte

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"encoding/json"
 	"os"
 	"slices"
@@ -61,7 +62,7 @@ releases: [{name: r, namespace: a, repo: "https://a", chart: r, version: 1.0.0,
 			require.ErrorContains(t, err, "cluster.yaml")
 			return
 		}
-		require.False(t, file.IsFleet())
+		require.Equal(t, api.ClusterKind, file.Kind())
 		requireAccepted(t, api.ApplyInput{Spec: cluster})
 
 		written, err := Marshal(cluster)
@@ -77,13 +78,34 @@ releases: [{name: r, namespace: a, repo: "https://a", chart: r, version: 1.0.0,
 func FuzzFleet(f *testing.F) {
 	addExamples(f, "fleet.yaml", "minimal.yaml")
 	f.Fuzz(func(t *testing.T, data []byte) {
+		if bytes.Contains(data, []byte("valuesFiles")) {
+			return
+		}
 		file := File{"fleet.yaml", data}
-		fleet, err := file.Fleet()
+		fleet, err := file.Fleet(Options{})
 		if err != nil {
 			require.ErrorContains(t, err, "fleet.yaml")
 			return
 		}
-		require.True(t, file.IsFleet())
+		require.Equal(t, api.FleetKind, file.Kind())
 		requireAccepted(t, api.FleetInput{Fleet: fleet})
+	})
+}
+
+func FuzzUpgrade(f *testing.F) {
+	addExamples(f, "upgrade.yaml")
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if bytes.Contains(data, []byte("valuesFiles")) {
+			return
+		}
+		upgrade, err := File{"upgrade.yaml", data}.Upgrade(Options{})
+		if err != nil {
+			require.ErrorContains(t, err, "upgrade.yaml")
+			return
+		}
+		cluster := api.ClusterRef{Name: "shop", Region: "us-west-2"}
+		requireAccepted(t, api.RollbackInput{
+			Cluster: cluster, UpgradeOptions: api.UpgradeOptions{Releases: upgrade.Releases},
+		})
 	})
 }

@@ -99,8 +99,8 @@ func TestSavedFormsOfAFleetFileGiveTheSameFleet(t *testing.T) {
 	loadFleet := func(name, content string) api.Fleet {
 		file, err := config.Read(write(t, t.TempDir(), "fleet.yaml", content))
 		require.NoError(t, err, name)
-		require.True(t, file.IsFleet(), name)
-		fleet, err := file.Fleet()
+		require.Equal(t, api.FleetKind, file.Kind(), name)
+		fleet, err := file.Fleet(config.Options{})
 		require.NoError(t, err, name)
 		return fleet
 	}

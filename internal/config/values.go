@@ -64,11 +64,12 @@ func (l *loader) readValues(at string, i int, path string) []strict.ValuesDocume
 }
 
 // checkLiteralSecrets reports each literal secret at the line where it was written, which may be in a values file.
-func (l *loader) checkLiteralSecrets(file api.Cluster, lines strict.Lines) {
+func (l *loader) checkLiteralSecrets(prefix string, file api.Cluster, lines strict.Lines) {
 	if l.Encrypted {
 		return
 	}
 	for _, literal := range validate.LiteralSecrets(file) {
+		literal.Path = prefix + literal.Path
 		problem := strict.Problem{Path: literal.Path, Message: "it " + literalSecretMessage + literal.HarmlessAdvice()}
 		if where, elsewhere := l.valuePositions[literal.Path]; elsewhere && lines[literal.Path] == 0 {
 			problem.File = where.file

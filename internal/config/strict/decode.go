@@ -208,6 +208,7 @@ func (d *decoder) writeObject(n *yaml.Node, t reflect.Type, path string) {
 	}
 	d.out.WriteByte('{')
 	first := true
+	checkKey := newKeyChecker(t)
 	for _, entry := range d.readEntries(n, path) {
 		keyPath := joinPath(path, entry.key.Value)
 		valueType, knownNames := lookUpField(t, entry.key.Value)
@@ -216,6 +217,10 @@ func (d *decoder) writeObject(n *yaml.Node, t reflect.Type, path string) {
 			if path != "" || !strings.HasPrefix(entry.key.Value, "x-") {
 				d.report(entry.key, keyPath, "unknown field; %s", Suggest(entry.key.Value, knownNames))
 			}
+			continue
+		}
+		if err := checkKey(entry.key.Value); err != nil {
+			d.report(entry.key, keyPath, "%v", err)
 			continue
 		}
 		if !first {

@@ -25,7 +25,7 @@ func checkApplyInput(ps *strict.Problems, a api.ApplyInput, encrypted bool) {
 	}
 	addUnder(ps, "spec.", inSpec)
 	checkStrategy(ps, a.UpgradeStrategy)
-	checkURLCredentials(ps, "", a.HealthChecks, encrypted)
+	*ps = append(*ps, StrategySecrets("", a.UpgradeStrategy, encrypted)...)
 	checkRunOptions(ps, a.RunOptions)
 }
 

@@ -29,7 +29,8 @@ func Fleet(f api.Fleet) strict.Problems {
 	if f.Version == 0 {
 		ps.Add("version", "is missing; give the Kubernetes version to reach, such as \"1.34\"")
 	}
-	checkOptionsUnder(&ps, "upgrade.", f.Upgrade.UpgradeOptions)
+	addUnder(&ps, "upgrade.", Upgrade(f.Upgrade))
+	checkTargetVersions(&ps, "upgrade.", f.Upgrade.Releases, f.Version)
 	if len(f.Upgrade.NodeGroups) > 0 {
 		ps.Add("upgrade.nodeGroups", "names groups of one cluster; move it to that cluster")
 	}
@@ -53,8 +54,8 @@ func Fleet(f api.Fleet) strict.Problems {
 }
 
 //workflowcheck:ignore
-func sizeOf(f api.Fleet) int {
-	data, _ := json.Marshal(f) // What does not encode has been reported as a field's mistake.
+func sizeOf(value any) int {
+	data, _ := json.Marshal(value) // What does not encode has been reported as a field's mistake.
 	return len(data)
 }
 
@@ -110,7 +111,7 @@ func checkStage(ps *strict.Problems, at string, s api.Stage) {
 
 func checkFleetInput(ps *strict.Problems, f api.FleetInput, encrypted bool) {
 	addUnder(ps, "fleet.", Fleet(f.Fleet))
-	checkURLCredentials(ps, "fleet.upgrade.", f.Fleet.Upgrade.HealthChecks, encrypted)
+	checkRequestContent(ps, "fleet.upgrade.", f.Fleet.Upgrade.UpgradeOptions, encrypted)
 	for i, stage := range f.Fleet.Stages {
 		for j, member := range stage.Clusters {
 			prefix := fmt.Sprintf("fleet.stages[%d].clusters[%d].", i, j)

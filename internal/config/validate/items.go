@@ -55,6 +55,7 @@ func checkItems(ps *strict.Problems, c api.Cluster) {
 		}
 	}
 	checkDependencies(ps, items)
+	checkMovingReleases(ps, c.Releases)
 }
 
 func checkManifest(ps *strict.Problems, at string, m api.Manifest) {
@@ -126,6 +127,10 @@ func checkRelease(ps *strict.Problems, at string, r api.Release) {
 		optional(ps, at+".chart", r.Chart, contentURL, anAddress)
 	}
 	switch versioned := r.Repo != "" || oci; {
+	case len(r.Versions) > 0:
+		checkVersions(ps, at, r)
+	case r.When != "":
+		ps.Add(at+".when", "applies only with versions; add those, or use beforeUpgrade")
 	case versioned && r.Version == "" && (!oci || r.Digest == ""):
 		ps.Add(at+".version", "is missing; give the chart's version, so that the same file always means the same chart")
 	case !versioned && r.Version != "":

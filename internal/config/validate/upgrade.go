@@ -29,13 +29,21 @@ func checkUpgradeInput(ps *strict.Problems, u api.UpgradeInput, encrypted bool) 
 		ps.Add("version", "is missing; give the Kubernetes version to reach, such as \"1.34\"")
 	}
 	checkUpgradeOptions(ps, u.UpgradeOptions)
-	checkURLCredentials(ps, "", u.HealthChecks, encrypted)
+	checkTargetVersions(ps, "", u.Releases, u.Version)
+	checkRequestContent(ps, "", u.UpgradeOptions, encrypted)
 	checkWindows(ps, "windows", u.Windows)
 	if u.Rollout != nil {
 		optional(ps, "rollout.stage", u.Rollout.Stage, resourceName, aResourceName)
 		checkOptionsUnder(ps, "rollout.", api.UpgradeOptions{Addons: u.Rollout.Addons})
 	}
 	checkRunOptions(ps, u.RunOptions)
+}
+
+// Upgrade reports every mistake in an upgrade file itself, or in a fleet's upgrade block.
+func Upgrade(u api.Upgrade) (ps strict.Problems) {
+	checkFileHeader(&ps, u.APIVersion, u.Kind, api.UpgradeKind)
+	checkUpgradeOptions(&ps, u.UpgradeOptions)
+	return ps
 }
 
 func checkUpgradeOptions(ps *strict.Problems, o api.UpgradeOptions) {
@@ -54,6 +62,7 @@ func checkUpgradeOptions(ps *strict.Problems, o api.UpgradeOptions) {
 			ps.Add("nodeGroups."+name, "has skip, and also launchTemplateVersion or force; keep one")
 		}
 	}
+	checkUpgradeReleases(ps, o.Releases)
 	checkStrategy(ps, o.UpgradeStrategy)
 }
 
@@ -64,6 +73,7 @@ func checkStrategy(ps *strict.Problems, o api.UpgradeStrategy) {
 	checkWaivers(ps, o.Waive)
 	checkHealthChecks(ps, o.HealthChecks)
 	checkSteady(ps, o.Steady)
+	checkHooks(ps, o.Hooks)
 	checkControllers(ps, o.Controllers)
 	checkKarpenter(ps, o)
 	if o.MaxParallelNodeGroups < 0 || o.MaxParallelNodeGroups > maxNodeGroups {
@@ -84,11 +94,11 @@ func checkWaivers(ps *strict.Problems, waivers []string) {
 
 func checkRollbackInput(ps *strict.Problems, r api.RollbackInput, encrypted bool) {
 	checkClusterRef(ps, "cluster.", r.Cluster)
-	if r.ReplaceAL2 || r.NodeRolls != "" || r.Soak != 0 {
-		ps.Add("", "replaceAl2, nodeRolls and soak mean nothing to a rollback; leave them out")
+	if r.ReplaceAL2 || r.NodeRolls != "" || r.Soak != 0 || len(r.Hooks) > 0 {
+		ps.Add("", "replaceAl2, nodeRolls, soak and hooks mean nothing to a rollback; leave them out")
 	}
 	checkUpgradeOptions(ps, r.UpgradeOptions)
-	checkURLCredentials(ps, "", r.HealthChecks, encrypted)
+	checkRequestContent(ps, "", r.UpgradeOptions, encrypted)
 	checkRunOptions(ps, r.RunOptions)
 }
 
