@@ -1,0 +1,211 @@
+package e2e_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
+	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// controllerVersions are the versions of Karpenter, Cluster Autoscaler and cert-manager for each minor.
+var controllerVersions = map[string][3]string{
+	"1.32": {"1.2.0", "1.32.0", "1.17.0"},
+	"1.33": {"1.5.0", "1.33.0", "1.17.0"},
+	"1.34": {"1.6.0", "1.34.0", "1.19.0"},
+	"1.35": {"1.9.0", "1.35.0", "1.19.0"},
+	"1.36": {"1.13.0", "1.36.0", "1.21.0"},
+}
+
+const certManagerImage = "mirror.example.com/jetstack/cert-manager-controller:v"
+
+// controllersUpgrade has Helm's two controllers as releases. For the one that Argo CD owns, it calls a service that
+// merges the change, and waits for the result.
+const controllersUpgrade = `apiVersion: eksflow/v1
+kind: Upgrade
+steady: 0s
+releases:
+- {name: karpenter, namespace: kube-system, repo: REPO, chart: karpenter,
+  versions: {1.33: 1.5.0, 1.34: 1.6.0, 1.35: 1.9.0, 1.36: 1.13.0}}
+- {name: cluster-autoscaler, namespace: kube-system, repo: REPO, chart: cluster-autoscaler, when: afterControlPlane,
+  versions: {1.33: 1.33.0, 1.34: 1.34.0, 1.35: 1.35.0, 1.36: 1.36.0}}
+hooks:
+- {name: merge, when: beforeControlPlane, versions: [1.34, 1.36], url: HOOK}
+- name: cert-manager-1-19
+  when: beforeControlPlane
+  versions: [1.34]
+  waitFor: &image {apiVersion: apps/v1, kind: Deployment, name: cert-manager,
+    field: ".spec.template.spec.containers[0].image", value: "` + certManagerImage + `1.19.0"}
+- {name: cert-manager-1-21, when: beforeControlPlane, versions: [1.36],
+  waitFor: {<<: *image, value: "` + certManagerImage + `1.21.0"}}
+`
+
+// clusterWithControllers is a cluster with Karpenter's nodes, and three controllers that fit its version.
+type clusterWithControllers struct {
+	*harness
+	upgradeFile string
+	merges      *hookReceiver
+}
+
+func setupControllers(t *testing.T, version string) clusterWithControllers {
+	installed := controllerVersions[version]
+	karpenterCRDs, _, _ := strings.Cut(fixtures.Karpenter, "apiVersion: apps/v1")
+	h := setupCluster(t, scenario.Cluster{
+		Version: version, NodeGroups: []scenario.NodeGroup{{Name: "base", Size: 1}},
+		Manifests: karpenterCRDs + yamlStream(nodePool, withMetadata(
+			deployment("cert-manager", certManagerImage+installed[2], 1),
+			`annotations: {argocd.argoproj.io/tracking-id: "platform:apps/Deployment:default/cert-manager"}`)),
+	})
+	karpenter := controllerChart("karpenter", "mirror.example.com/karpenter/controller")
+	autoscaler := controllerChart("cluster-autoscaler", "mirror.example.com/autoscaling/cluster-autoscaler")
+	for _, versions := range controllerVersions {
+		karpenter.versions = append(karpenter.versions, versions[0])
+		autoscaler.versions = append(autoscaler.versions, versions[1])
+	}
+	repo := h.serveCharts(karpenter, autoscaler)
+	h.helmInstall(repo, "karpenter", installed[0])
+	h.helmInstall(repo, "cluster-autoscaler", installed[1])
+	eventually(t, "Karpenter's node", func() bool { return len(h.nodes(nil)) == 2 })
+
+	deployments := h.adminClient().AppsV1().Deployments("default")
+	merges := h.receiveHooks(func(call hookCall) {
+		patch := fmt.Sprintf(`[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":%q}]`,
+			certManagerImage+controllerVersions[call.Hop][2])
+		// Argo CD syncs some time after the merge.
+		time.AfterFunc(time.Second, func() {
+			_, err := deployments.Patch(h.ctx, "cert-manager", types.JSONPatchType, []byte(patch),
+				metav1.PatchOptions{FieldManager: "argocd-controller"})
+			assert.NoError(t, err)
+		})
+	})
+	return clusterWithControllers{
+		h, strings.NewReplacer("REPO", `"`+repo+`"`, "HOOK", `"`+merges.url+`"`).Replace(controllersUpgrade), merges,
+	}
+}
+
+// timeline lists, from the journal, what has happened to the control plane, the controllers and the nodes since a time.
+func (c clusterWithControllers) timeline(since time.Time) (names []string) {
+	var actions []timedAction
+	add := func(name string, at time.Time) {
+		if at.After(since) {
+			actions = append(actions, timedAction{name: name, start: at})
+		}
+	}
+	for _, event := range c.events() {
+		if event.Operation == "UpdateClusterVersion" {
+			add("control plane "+event.Version, event.Time)
+		} else if event.Operation == "UpdateNodegroupVersion" {
+			add("node group", event.Time)
+		}
+	}
+	for _, request := range c.kubeRequests() {
+		if _, name, found := strings.Cut(request.Path, "/deployments/"); found && request.Write {
+			add(name, request.Time)
+		} else if found && strings.Contains(request.UserAgent, "Wait for hook") {
+			add("wait for "+name, request.Time)
+		}
+	}
+	for _, call := range readJournal[journal.Call](c.harness, journal.CallsFile, c.name) {
+		if call.Write && (call.Operation == "RunInstances" || call.Operation == "TerminateInstances") {
+			add("Karpenter's node", call.Time)
+		}
+	}
+	slices.SortFunc(actions, func(a, b timedAction) int { return a.start.Compare(b.start) })
+	for _, action := range actions {
+		names = append(names, action.name)
+	}
+	return slices.Compact(names)
+}
+
+// wantedTimeline returns the timeline of some hops.
+func wantedTimeline(hops ...string) (names []string) {
+	for _, hop := range hops {
+		if hop == "1.34" || hop == "1.36" {
+			names = append(names, "wait for cert-manager")
+		}
+		names = append(names,
+			"karpenter", "control plane "+hop, "cluster-autoscaler", "node group", "Karpenter's node")
+	}
+	return names
+}
+
+func TestControllersMoveWithTheClusterAndBack(t *testing.T) {
+	c := setupControllers(t, "1.32")
+	file := c.writeFile("upgrade.yaml", c.upgradeFile)
+	var planned runJSON
+	c.requireNoWrites(func() {
+		c.upgrade("1.36", "--yes").wantExit(3).wantOutput("controller-compatibility", "kube-system/karpenter")
+		c.upgrade("1.37", "-f", file, "--yes").wantExit(2).wantOutput("has no chart version for 1.37")
+		unpublished := c.writeFile("typo.yaml", strings.Replace(c.upgradeFile, "1.13.0", "1.13.9", 1))
+		c.upgrade("1.36", "-f", unpublished, "--yes").wantExit(2).wantOutput("no chart karpenter at version 1.13.9")
+		planned = c.upgrade("1.36", "-f", file, "--dry-run", "-o", "json").wantExit(0).decodeRun()
+	})
+	require.True(t, slices.ContainsFunc(planned.Plan.Findings, func(f api.Finding) bool {
+		return strings.Contains(f.Object, "karpenter") && strings.Contains(f.CuredBy, "Move release")
+	}), "%+v", planned.Plan.Findings)
+
+	began := time.Now()
+	c.upgrade("1.36", "-f", file, "--plan-hash", planned.PlanHash).wantExit(0).
+		wantOutput(`release kube-system/karpenter: helm_release.version = "1.13.0" (was 1.2.0)`)
+	c.requireVersion("1.36")
+	require.Equal(t, wantedTimeline("1.33", "1.34", "1.35", "1.36"), c.timeline(began))
+	require.Equal(t, []string{"1.2.0", "1.5.0", "1.6.0", "1.9.0", "1.13.0"}, c.chartHistory("karpenter"))
+	require.Equal(t, "platform", c.getField("kube-system", "deployment/karpenter", "{.metadata.annotations.team}"))
+	require.Equal(t, []hookCall{
+		{c.name, "merge", "1.34", "beforeControlPlane"}, {c.name, "merge", "1.36", "beforeControlPlane"},
+	}, c.merges.received())
+	c.requireNoWrites(func() { c.upgrade("1.36", "-f", file).wantExit(0).wantOutput("Nothing to do") })
+
+	// The rollback is given no file.
+	began = time.Now()
+	c.rollback("--yes", "--waive", "kubelet-skew:Karpenter nodes").wantExit(0)
+	c.requireVersion("1.35")
+	require.Equal(t, []string{"node group", "cluster-autoscaler", "control plane 1.35", "Karpenter's node", "karpenter"},
+		c.timeline(began))
+	require.Equal(t, []string{"1.35.0", "1.36.0", "1.35.0"}, c.chartHistory("cluster-autoscaler")[3:])
+	require.Equal(t, "platform", c.getField("kube-system", "deployment/karpenter", "{.metadata.annotations.team}"))
+}
+
+func TestUpgradeFileIsAFleetsUpgradeBlock(t *testing.T) {
+	c := setupControllers(t, "1.35")
+	fleet := c.writeFile("fleet.yaml", fmt.Sprintf(
+		"apiVersion: eksflow/v1\nkind: Fleet\nname: %s-fleet\nversion: 1.36\nstages: [{name: all, clusters: [{%s}]}]\n"+
+			"upgrade:\n  %s", c.name, c.fleetMember(), strings.ReplaceAll(c.upgradeFile, "\n", "\n  ")))
+	hash := c.eksflow("fleet", "upgrade", "-f", fleet, "--dry-run", "-o", "json").wantExit(0).decodeRun().PlanHash
+	began := time.Now()
+	c.eksflow("fleet", "upgrade", "-f", fleet, "--plan-hash", hash).wantExit(0)
+	c.requireVersion("1.36")
+	require.Equal(t, wantedTimeline("1.36"), c.timeline(began))
+}
+
+func TestApplyMovesReleasesInItsHops(t *testing.T) {
+	h := setupCluster(t, basicCluster())
+	repo := h.serveCharts(controllerChart("agent", "agent", "1.0.0", "2.0.0", "3.0.0"))
+	file := func(version, team string) string {
+		return fmt.Sprintf(`version: %q
+releases: [{name: agent, namespace: kube-system, repo: %q, chart: agent, when: beforeNodes, values: {team: %s},
+  versions: {1.34: 1.0.0, 1.35: 2.0.0, 1.36: 3.0.0}}]
+`, version, repo, team)
+	}
+	h.apply(file("1.34", "first")).wantExit(0)
+	calls := h.receiveHooks(nil)
+	hooks := h.writeFile("hooks.yaml",
+		fmt.Sprintf("{apiVersion: eksflow/v1, kind: Upgrade, hooks: [{name: tell, when: afterNodes, url: %q}]}", calls.url))
+	h.apply(file("1.36", "second"), "--upgrade-file", hooks).wantExit(0).wantOutput("matches its file")
+	require.Equal(t, []string{"1.0.0", "2.0.0", "3.0.0"}, h.chartHistory("agent"))
+	require.Equal(t, "second", h.getField("kube-system", "deployment/agent", "{.metadata.annotations.team}"))
+	require.Len(t, calls.received(), 2)
+	h.requireNoWrites(func() {
+		h.apply(file("1.36", "second"), "--upgrade-file", hooks).wantExit(0).wantOutput("Nothing to do")
+	})
+}
