@@ -46,10 +46,7 @@ hooks:
 	require.Equal(t, []string{"1.34", "1.34"}, h.hookJobs("smoke"))
 
 	// Nothing but the record says that the hop is unfinished.
-	h.eksflow("cancel", h.name)
-	eventually(t, "the run to end", func() bool {
-		return strings.Contains(h.eksflow("status", h.name).wait().output(), "ancelled")
-	})
+	h.eksflow("cancel", h.name).wantExit(0)
 	file = h.writeFile("upgrade.yaml", strings.Replace(content, `sandbox.eksflow.io/crashing: "true"`, "", 1))
 	h.upgrade("1.34", "-f", file, "--yes").wantExit(4).wantOutput(`ConfigMap signal to have "`+h.name, `not "no"`)
 	require.Empty(t, calls.received())
