@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"go.temporal.io/api/common/v1"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/interceptor"
@@ -36,11 +38,15 @@ func (c *formatInterceptor) InterceptActivity(
 // hasOtherFormat reports whether the activity's run has another history format. It returns false if Temporal does not
 // answer. An older run's activity still cannot write, since its input does not claim the lock.
 func (c *formatInterceptor) hasOtherFormat(ctx context.Context) bool {
-	run := activity.GetInfo(ctx).WorkflowExecution
+	info := activity.GetInfo(ctx)
+	run := info.WorkflowExecution
 	if _, known := c.currentRuns.Get(run.RunID); known {
 		return false
 	}
-	described, err := activity.GetClient(ctx).DescribeWorkflowExecution(ctx, run.ID, run.RunID)
+	described, err := activity.GetClient(ctx).WorkflowService().DescribeWorkflowExecution(ctx,
+		&workflowservice.DescribeWorkflowExecutionRequest{
+			Namespace: info.Namespace, Execution: &common.WorkflowExecution{WorkflowId: run.ID, RunId: run.RunID},
+		})
 	if err != nil {
 		return false
 	}
