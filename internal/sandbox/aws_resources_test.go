@@ -176,11 +176,11 @@ func (c testCluster) karpenterNeedsDNS(t *testing.T) {
 func TestManagedResourcesAreListedOnlyOnRequest(t *testing.T) {
 	t.Parallel()
 	config := adminConfig()
-	config.Region = "eu-west-3"
+	config.Region = "eu-north-1" // No other test creates volumes here.
 	ctx, compute := t.Context(), ec2.NewFromConfig(config)
 	create := func(managed string) string {
 		return *must(compute.CreateVolume(ctx, &ec2.CreateVolumeInput{
-			AvailabilityZone: new("eu-west-3a"), Size: new(int32(1)),
+			AvailabilityZone: new("eu-north-1a"), Size: new(int32(1)),
 			TagSpecifications: []ec2types.TagSpecification{{
 				ResourceType: "volume", Tags: []ec2types.Tag{{Key: new("sandbox.eksflow.io/managed"), Value: &managed}},
 			}},
