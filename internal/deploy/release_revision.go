@@ -33,7 +33,11 @@ func (r *releaseItem) mergeStoredValues() (err error) {
 		r.Secrets.RememberIn(stored)
 	}
 	if r.StoredValues == api.KeepStoredValues {
-		r.values = helm.MergeValues(stored, r.values)
+		given := r.values
+		r.values = helm.MergeValues(stored, given)
+		if r.move != nil {
+			r.values = r.chart.RemoveNulled(r.values, given)
+		}
 		r.chartInfo, err = r.chart.Inspect(r.values)
 	}
 	return err

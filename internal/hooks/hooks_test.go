@@ -35,7 +35,6 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) fixture {
-	t.Parallel()
 	return fixture{steptest.New(t), t, fence.NewContext(t.Context(), func(context.Context) error { return nil })}
 }
 

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+
+	"helm.sh/helm/v3/pkg/chartutil"
 )
 
 // EqualValues reports whether two sets of values are stored alike. A null counts, since it removes a chart's default.
@@ -49,6 +51,30 @@ func MergeValues(base, overrides Values) Values {
 		merged[key] = value
 	}
 	return merged
+}
+
+// RemoveNulled returns values without the keys that are null in given, so that a chart's schema does not see them. A
+// null stays where it removes one of the chart's defaults.
+func (c Chart) RemoveNulled(values, given Values) Values {
+	var defaults Values
+	if loaded, err := c.load(); err == nil { // Rendering reports a chart that does not load or coalesce.
+		defaults, _ = chartutil.CoalesceValues(loaded, nil)
+	}
+	return removeNulled(values, given, defaults)
+}
+
+func removeNulled(values, given, defaults Values) Values {
+	values = maps.Clone(values)
+	for key, value := range given {
+		if inner, isTable := value.(Values); isTable {
+			merged, _ := values[key].(Values)
+			innerDefaults, _ := defaults[key].(Values)
+			values[key] = removeNulled(merged, inner, innerDefaults)
+		} else if value == nil && defaults[key] == nil {
+			delete(values, key)
+		}
+	}
+	return values
 }
 
 // MaskValues returns a copy of values in which all text that is not empty is replaced.
