@@ -2,11 +2,13 @@ package e2e_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"strconv"
 	"strings"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
@@ -44,9 +46,11 @@ var lifecycle = []lifecyclePhase{
 			require.NoError(h.t, sandbox.control.AddAutoScalingGroup(h.ctx, h.name, own))
 			h.kubectlApply(deploymentOnNodes("own", 1, "sandbox.eksflow.io/group: "+h.name+"-own"))
 			h.waitForAvailable("own", 1)
+			h.addLifecycleControllers()
 		},
 		start: func(h *harness, flags ...string) *process {
-			return h.upgrade("1.34", append(flags, "--yes", "--roll-self-managed")...)
+			return h.upgrade("1.34", append(flags, "--yes", "--roll-self-managed",
+				"-f", filepath.Join(h.dir, lifecycleUpgradeFile))...)
 		},
 		orders: [][]string{
 			{
@@ -57,7 +61,11 @@ var lifecycle = []lifecyclePhase{
 				"^SuspendProcesses", "^CreateLaunchTemplateVersion", "^LaunchInstances", "/default/.*/eviction$",
 				"^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses",
 			},
-			{"^RunInstances", "^PATCH /api/v1/nodes/"},
+			{"^LaunchInstances", "^PATCH /api/v1/nodes/"},
+			{
+				"^POST .*/default/jobs$", "/deployments/agent$", "^UpdateClusterVersion", "^UpdateNodegroupVersion",
+				"^TerminateInstances",
+			},
 		},
 	},
 	{
@@ -65,7 +73,7 @@ var lifecycle = []lifecyclePhase{
 		drainsNodes: true,
 		start: func(h *harness, flags ...string) *process {
 			return h.rollback(append(flags, "--yes", "--roll-self-managed", "--waive",
-				"kubelet-skew:the Fargate pods")...)
+				"kubelet-skew:the Fargate pods", "--waive", "kubelet-skew:Karpenter nodes")...)
 		},
 		orders: [][]string{
 			{
@@ -76,12 +84,14 @@ var lifecycle = []lifecyclePhase{
 				"^SuspendProcesses", "^LaunchInstances", "/default/.*/eviction$",
 				"^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses",
 			},
-			{"^RunInstances", "^PATCH /api/v1/nodes/"},
+			{"^LaunchInstances", "^PATCH /api/v1/nodes/"},
+			{"^UpdateClusterVersion", "^TerminateInstances", "/deployments/agent$"},
 		},
 	},
 	{
 		name:        "apply (change)",
 		drainsNodes: true,
+		prepare:     func(h *harness) { h.kubectl("delete", "nodepool", "early", "--cascade=foreground") },
 		start: func(h *harness, flags ...string) *process {
 			return h.apply(lifecycleFile(h, true), append(flags, "--prune")...)
 		},
@@ -98,6 +108,7 @@ var lifecycle = []lifecyclePhase{
 	{
 		name: "teardown",
 		prepare: func(h *harness) {
+			launched := len(h.successfulEvents("RunInstances"))
 			managed := "annotations: {sandbox.eksflow.io/manifests: " +
 				strconv.Quote(yamlStream(loadBalancerService("web", ""))) + "}"
 			h.kubectlApply(fixtures.Flux + fixtures.StorageClasses)
@@ -106,7 +117,7 @@ var lifecycle = []lifecyclePhase{
 				deploymentMounting("db", "data"), nodePool,
 				`{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: flux, `+
 					`namespace: default, `+managed+`}, spec: {prune: true}}`))
-			h.waitForAWSResources(1, 2, 3) // Two of the instances were the self-managed rolls'.
+			h.waitForAWSResources(1, 2, launched+1)
 			h.createEC2Resource(ec2types.ResourceTypeNetworkInterface, "cluster.k8s.amazonaws.com/name", h.name)
 		},
 		start: func(h *harness, flags ...string) *process {
@@ -122,6 +133,28 @@ var lifecycle = []lifecyclePhase{
 			{"^[A-Z]+ /api", "^DeleteAddon"},
 		},
 	},
+}
+
+const lifecycleUpgradeFile = "upgrade.yaml"
+
+// addLifecycleControllers adds a NodePool and a release that Helm installed, and writes an upgrade file that moves the
+// release and has each kind of hook.
+func (h *harness) addLifecycleControllers() {
+	h.kubectlApply(fixtures.Karpenter)
+	h.kubectl("wait", "--for=condition=Established", "crds", "--all")
+	h.kubectlApply(strings.Replace(nodePool, "spot", "early", 1))
+	repo := h.serveCharts(controllerChart("agent", "agent", "1.0.0", "2.0.0"))
+	h.helmInstall(repo, "agent", "1.0.0")
+	eventually(h.t, "Karpenter's node", func() bool { return len(h.nodes(labels.Set{"karpenter.sh/nodepool": "early"})) > 0 })
+	h.hooks = h.receiveHooks(nil)
+	h.writeFile(lifecycleUpgradeFile, fmt.Sprintf(`apiVersion: eksflow/v1
+kind: Upgrade
+releases: [{name: agent, namespace: kube-system, repo: %q, chart: agent, versions: {1.34: 2.0.0}}]
+hooks:
+- {name: backup, when: beforeControlPlane, job: %s}
+- {name: ready, when: beforeNodes, waitFor: {apiVersion: apps/v1, kind: Deployment, name: own, condition: Available}}
+- {name: tell, when: afterNodes, url: %q}
+`, repo, jobForHook(""), h.hooks.url))
 }
 
 // lifecycleFile returns a cluster file with one of each resource. If changed is set, it has one of each kind of

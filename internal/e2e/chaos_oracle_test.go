@@ -158,7 +158,8 @@ func (e runJournal) checkNodePatchPrecedesEvictions(t *testing.T) {
 // volatileValues matches what differs between any two clusters: times, IDs, keys and addresses.
 var volatileValues = regexp.MustCompile(
 	`\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b(i|vol|eni|` +
-		`sg|lt|vpc|a)-[0-9a-z]{8,17}\b|127\.0\.0\.1:\d+|LS0t[\w+/=]+|/id/\w+`)
+		`sg|lt|vpc|a)-[0-9a-z]{8,17}\b|127\.0\.0\.1:\d+|LS0t[\w+/=]+|/id/\w+|` +
+		`eksflow-[0-9a-f]{40}|eksflow-backup-[0-9a-f]{10}`)
 
 // snapshot describes the cluster, as AWS and Kubernetes have it, in sorted lines.
 func (h *harness) snapshot() (lines []string) {
@@ -234,6 +235,11 @@ func (h *harness) snapshotKubernetes(note func(...any)) {
 			strings.HasPrefix(config.Name, "eksflow") {
 			note("configmap", config.Namespace, config.Name, config.Labels, config.Data)
 		}
+	}
+	if h.hooks != nil {
+		note("hooks", h.hookJobs("backup"), h.hooks.received())
+		note("moved release", h.chartHistory("agent"))
+		note("pools", h.getField("", "nodepools", "{.items[*].spec.disruption} {.items[*].metadata.annotations}"))
 	}
 	// A killed attempt leaves a failed revision, but none may be left pending and none may complete twice.
 	revisions := decodeStdout[[]struct{ Status, Description string }](h.helm("history", "-n", "shop", "web", "-o",

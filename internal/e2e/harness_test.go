@@ -40,6 +40,8 @@ type harness struct {
 	// eks is a client of another user, whose calls the test's faults and counts ignore.
 	eks    *eks.Client
 	worker *process
+	// hooks is set once a lifecycle has a hook's service.
+	hooks *hookReceiver
 }
 
 // newHarness returns a harness with no cluster and no worker.
