@@ -209,3 +209,33 @@ releases: [{name: agent, namespace: kube-system, repo: %q, chart: agent, when: b
 		h.apply(file("1.36", "second"), "--upgrade-file", hooks).wantExit(0).wantOutput("Nothing to do")
 	})
 }
+
+func TestMoveThatFailsOrDeletesData(t *testing.T) {
+	h := setupCluster(t, clusterWithOldGroups("web"))
+	// Version 2 renames the Deployment and drops the claim. Its pods crash while a value says so.
+	renamed := strings.Replace(deployment("NAME", "agent", 1), "template: {metadata: {",
+		`template: {metadata: {annotations: {sandbox.eksflow.io/crashing: "{{ .Values.broken }}"}, `, 1)
+	repo := h.serveCharts(testChart{name: "agent", versions: []string{"1.0.0", "2.0.0"}, template: `
+{{ if eq .Chart.Version "1.0.0" }}` + "\n" + yamlStream(deployment("old", "agent", 1), claim("cache", "none")) + `
+{{ else }}` + "\n" + strings.ReplaceAll(renamed, "NAME", "new") + "\n{{ end }}"})
+	h.helmInstall(repo, "agent", "1.0.0")
+	upgrade := func(broken bool, args ...string) *process {
+		file := h.writeFile("upgrade.yaml", fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Upgrade, releases: [{name: agent,
+  namespace: kube-system, repo: %q, chart: agent, when: beforeNodes, versions: {1.34: 2.0.0}, values: {broken: %t}}]}`,
+			repo, broken))
+		return h.upgrade("1.34", append(args, "-f", file, "--yes")...)
+	}
+	const waiver = "data-loss:PersistentVolumeClaim default/cache"
+	h.requireNoWrites(func() { upgrade(false).wantExit(3).wantOutput(waiver) })
+
+	upgrade(true, "--waive", waiver, "--timeout", "item=8s").wantExit(4).wantOutput("Deployment kube-system/new")
+	require.Empty(t, h.startedUpdates())
+	h.eksflow("cancel", h.name).wantExit(0)
+	upgrade(false).wantExit(0)
+	h.requireVersion("1.34")
+	require.Equal(t, []string{"1.0.0", "2.0.0"}, h.chartHistory("agent"))
+
+	// The release is still not eksflow's, so an apply that would drop its values must ask.
+	h.apply(fmt.Sprintf("releases: [{name: agent, namespace: kube-system, repo: %q, chart: agent, version: 2.0.0}]\n",
+		repo)).wantExit(3).wantOutput("stored-values", "team")
+}

@@ -77,7 +77,8 @@ func (u *planner) checkMove(move plan.TriedMove, id string) {
 		block("give the version that is in the chart's Chart.yaml",
 			"the chart that is published as %s has the version %s", move.To, move.Version)
 	case slices.Contains(u.Progress.DoneActions, id):
-		block("stop whatever changes it, such as a pipeline that runs Terraform or Helm",
+		block("stop whatever changes it, such as a pipeline that runs Terraform; "+
+			"if you rolled it back yourself, cancel the run and correct its versions",
 			"this run moved it to chart %s, and it is on %s again", move.To, move.From)
 	}
 }
