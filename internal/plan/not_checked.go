@@ -36,6 +36,8 @@ func findingRank(f api.Finding) int {
 		return 1
 	case f.Waived:
 		return 2
+	case f.CuredBy != "":
+		return 4
 	}
 	return 3
 }
@@ -70,7 +72,8 @@ func (p *Plan) AddNotChecked(entry api.NotChecked) {
 var (
 	controlPlaneLimits = []api.NotChecked{{
 		Check: "removed-api", Object: wholeCluster, Standing: true,
-		Reason: "whether workloads and controllers support the new version, beyond the APIs that it removes",
+		Reason: "whether workloads, and controllers outside the table, support the new version, " +
+			"beyond the APIs that it removes",
 	}}
 	nodeLimits = []api.NotChecked{{
 		Check: CheckPlacement, Object: wholeCluster, Standing: true,
