@@ -49,7 +49,9 @@ func findingLines(findings []api.Finding) (lines []string) {
 		for _, message := range folded.Messages() {
 			lines = append(lines, "  "+text.OneLine(message))
 		}
-		lines = append(lines, "  Fix: "+text.OneLine(f.Fix))
+		if f.CuredBy == "" {
+			lines = append(lines, "  Fix: "+text.OneLine(f.Fix))
+		}
 		if f.IsBlocking() && f.Waiver != "" {
 			lines = append(lines, "  To skip this check: --waive "+text.ShellQuote(f.Waiver))
 		}

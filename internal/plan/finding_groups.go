@@ -29,7 +29,9 @@ func GroupFindings(findings []api.Finding) (folded []FindingGroup) {
 // canGroup reports whether two findings are shown as one. Waivable findings never are, since the operator must read
 // each.
 func canGroup(f api.Finding, other api.Finding) bool {
-	plain := func(f api.Finding) bool { return f.Severity == api.SeverityWarning && f.MayBeFixedBy == "" }
+	plain := func(f api.Finding) bool {
+		return f.Severity == api.SeverityWarning && f.MayBeFixedBy == "" && f.CuredBy == ""
+	}
 	return plain(f) && plain(other) && f.Check == other.Check && f.Fix == other.Fix
 }
 
@@ -43,6 +45,9 @@ func (fs FindingGroup) Subject() string {
 
 // Messages returns each distinct message once. In a group of several findings, the message follows its objects.
 func (fs FindingGroup) Messages() []string {
+	if f := fs[0]; f.CuredBy != "" {
+		return []string{f.Message, "Cured by: " + f.CuredBy}
+	}
 	if f := fs[0]; f.MayBeFixedBy != "" {
 		return []string{
 			f.Message,

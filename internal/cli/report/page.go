@@ -68,6 +68,7 @@ var badges = map[string]cell{
 	"upgraded":         {Text: "Upgraded", Tone: toneGood},
 	"healthy":          {Text: "Healthy", Tone: toneGood},
 	"passed":           {Text: "Passed", Tone: toneGood},
+	"cured":            {Text: "Cured", Tone: toneGood},
 	"needsAttention":   {Text: "Needs attention", Tone: toneWarn},
 	"awaitingApproval": {Text: "Waiting for approval", Tone: toneWarn},
 	"paused":           {Text: "Paused", Tone: toneWarn},

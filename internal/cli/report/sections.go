@@ -193,9 +193,11 @@ func findingsTable(run *Run, title string, blocking bool) section {
 	for _, folded := range plan.GroupFindings(run.Plan.Findings) {
 		f := folded[0]
 		messages := folded.Messages()
+		if f.CuredBy == "" {
+			messages = append(messages, "Fix: "+f.Fix)
+		}
 		if f.IsBlocking() == blocking {
-			s.add(badge(f.Label()), textCell(folded.Subject(), f.Check),
-				textCell(messages[0], append(messages[1:], "Fix: "+f.Fix)...))
+			s.add(badge(f.Label()), textCell(folded.Subject(), f.Check), textCell(messages[0], messages[1:]...))
 		}
 	}
 	return s
