@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/eksflow/eksflow/internal/deploy/helm"
 	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
@@ -36,14 +37,16 @@ type clusterState struct {
 	podSummaries    func() (*podSummaries, error)
 	deployments     func() (map[workload]controllerSummary, error)
 	statefulSets    func() (map[workload]controllerSummary, error)
+	daemonSets      func() (map[workload]controllerSummary, error)
+	releases        map[helm.Storage]func() ([]storedRevision, error)
 	budgets         func() ([]budget, error)
 	volumes         func() ([]*corev1.PersistentVolume, error)
 	nodePools       func() ([]nodePool, error)
 	nodeClasses     func() ([]nodeClass, error)
 	fargateProfiles func() ([]api.FargateProfile, error)
 
-	// healthView is given the nodes, pods, Deployments and StatefulSets as they are listed, so that the health check
-	// does not list them again.
+	// healthView is given the nodes, pods and workloads as they are listed, so that the health check does not list them
+	// again.
 	healthView *health.View
 	refresh    *insightsRefresh
 }
@@ -62,6 +65,11 @@ func newClusterState(ctx context.Context, request Request) *clusterState {
 	s.podSummaries = listOnce(ctx, s, s.listPods)
 	s.deployments = listOnce(ctx, s, s.listDeployments)
 	s.statefulSets = listOnce(ctx, s, s.listStatefulSets)
+	s.daemonSets = listOnce(ctx, s, s.listDaemonSets)
+	s.releases = map[helm.Storage]func() ([]storedRevision, error){
+		helm.InSecrets:    listOnce(ctx, s, s.listReleases(helm.InSecrets)),
+		helm.InConfigMaps: listOnce(ctx, s, s.listReleases(helm.InConfigMaps)),
+	}
 	s.budgets = listOnce(ctx, s, listBudgets)
 	s.volumes = listOnce(ctx, s, listClaimedVolumes)
 	s.nodePools = listOnce(ctx, s, listNodePools)
@@ -136,7 +144,7 @@ func (s *clusterState) listDeployments(
 		func(d *appsv1.Deployment) {
 			s.healthView.Add(d)
 			id := workload{"Deployment", d.Namespace, d.Name}
-			all[id] = summarizeController(d, d.Spec.Template.Spec, d.Spec.Replicas, d.Status.ReadyReplicas)
+			all[id] = summarizeController(d, d.Spec.Template, d.Spec.Replicas, d.Status.ReadyReplicas)
 		})
 	return all, err
 }
@@ -149,7 +157,20 @@ func (s *clusterState) listStatefulSets(
 		func(set *appsv1.StatefulSet) {
 			s.healthView.Add(set)
 			id := workload{"StatefulSet", set.Namespace, set.Name}
-			all[id] = summarizeController(set, set.Spec.Template.Spec, set.Spec.Replicas, set.Status.ReadyReplicas)
+			all[id] = summarizeController(set, set.Spec.Template, set.Spec.Replicas, set.Status.ReadyReplicas)
+		})
+	return all, err
+}
+
+func (s *clusterState) listDaemonSets(
+	ctx context.Context, client *kube.Client,
+) (map[workload]controllerSummary, error) {
+	all := map[workload]controllerSummary{}
+	err := kube.Each(ctx, client.Typed().AppsV1().DaemonSets("").List, metav1.ListOptions{},
+		func(set *appsv1.DaemonSet) {
+			s.healthView.Add(set)
+			id := workload{"DaemonSet", set.Namespace, set.Name}
+			all[id] = summarizeController(set, set.Spec.Template, nil, set.Status.NumberReady)
 		})
 	return all, err
 }

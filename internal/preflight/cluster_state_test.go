@@ -61,13 +61,13 @@ func TestChecksShareOneListOfEachResource(t *testing.T) {
 	findings := runOn(t, f, Request{Scope: widestScope()})
 
 	for name, text := range map[string]string{
-		"disruption-budget:PodDisruptionBudget shop/db":      "terminationGracePeriod of 1h",
-		"do-not-disrupt:StatefulSet shop/db":                 "terminationGracePeriod of 1h",
-		"placement:StatefulSet shop/db":                      "NodePool spot will not match its node selector",
-		"single-replica:StatefulSet shop/db":                 "one replica",
-		"karpenter-image:EC2NodeClass used":                  "ubuntu@latest",
-		"karpenter-version:Deployment kube-system/karpenter": "Karpenter 1.0.0",
-		"workload-health:Deployment kube-system/karpenter":   "0 of 2 pods Ready",
+		"disruption-budget:PodDisruptionBudget shop/db":             "terminationGracePeriod of 1h",
+		"do-not-disrupt:StatefulSet shop/db":                        "terminationGracePeriod of 1h",
+		"placement:StatefulSet shop/db":                             "NodePool spot will not match its node selector",
+		"single-replica:StatefulSet shop/db":                        "one replica",
+		"karpenter-image:EC2NodeClass used":                         "ubuntu@latest",
+		"controller-compatibility:Deployment kube-system/karpenter": "karpenter 1.0.0",
+		"workload-health:Deployment kube-system/karpenter":          "0 of 2 pods Ready",
 	} {
 		require.Contains(t, findings[name].Message, text, name)
 		delete(findings, name)
@@ -75,7 +75,7 @@ func TestChecksShareOneListOfEachResource(t *testing.T) {
 	require.Empty(t, findings)
 	for _, resource := range []string{
 		"nodes", "pods", "deployments", "statefulsets", "replicasets", "daemonsets", "poddisruptionbudgets",
-		"persistentvolumes", "nodepools", "ec2nodeclasses", "fargate-profiles", "node-groups",
+		"persistentvolumes", "nodepools", "ec2nodeclasses", "fargate-profiles", "node-groups", "secrets",
 	} {
 		require.Equal(t, 1, f.readsOf(resource), resource)
 	}
@@ -90,7 +90,7 @@ func TestDeniedListStopsOnlyTheChecksThatNeedIt(t *testing.T) {
 		require.Equal(t, api.SeverityCouldNotCheck, findings[name].Severity, name)
 		require.Contains(t, findings[name].Fix, "allow the worker to list", name)
 	}
-	require.Contains(t, findings, "karpenter-version:Deployment kube-system/karpenter")
+	require.Contains(t, findings, "controller-compatibility:Deployment kube-system/karpenter")
 	require.Contains(t, findings, "disruption-budget:PodDisruptionBudget shop/db")
 }
 
@@ -104,11 +104,12 @@ func TestOnlyADryRunMayDeferReadingSecrets(t *testing.T) {
 	for _, dryRun := range []bool{true, false} {
 		f := newFakeCluster(t)
 		f.denied = []string{"list secrets"}
-		finding := runOn(t, f, Request{
-			Scope: plan.PreflightScope{From: 33, To: 34}, DryRun: dryRun,
-		})["removed-api:cluster"]
-		require.Equal(t, dryRun, finding.Deferred)
-		require.Equal(t, !dryRun, finding.IsBlocking())
+		findings := runOn(t, f, Request{Scope: plan.PreflightScope{From: 33, To: 34}, DryRun: dryRun})
+		for _, name := range []string{"removed-api:cluster", "controller-compatibility:cluster"} {
+			require.Contains(t, findings, name)
+			require.Equal(t, dryRun, findings[name].Deferred, name)
+			require.Equal(t, !dryRun, findings[name].IsBlocking(), name)
+		}
 	}
 }
 

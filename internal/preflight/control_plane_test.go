@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/eksflow/eksflow/internal/kube"
-	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func TestKubeProxyMustStayWithinVersionSkew(t *testing.T) {
@@ -25,29 +24,6 @@ func TestKubeProxyMustStayWithinVersionSkew(t *testing.T) {
 				Containers: []corev1.Container{{Name: "sidecar", Image: "x:v1.2"}, {Name: "kube-proxy", Image: image}},
 			}
 			requireFindings(t, checkKubeProxy(imageTag(pod.Containers, "kube-proxy"), 34), want)
-		})
-	}
-}
-
-func TestKarpenterMustSupportTheTarget(t *testing.T) {
-	for _, test := range []struct {
-		label, tag string
-		to         api.Version
-		want       expected
-	}{
-		{"1.0.5", "", 31, passes},
-		{"1.0.4", "", 31, blocks("it runs Karpenter 1.0.4, and 1.31 needs 1.0.5")},
-		{"", "v0.37.7", 32, blocks("upgrade Karpenter to 1.2")},
-		{"1.13.0", "", 35, passes},
-		{"1.9.0", "", 36, blocks("needs 1.13")},
-		{"main", "1.6.0-fips", 34, passes},
-		{"", "20261225", 34, unchecked("names a Karpenter version")},
-		{"1.20.0", "", 99, unchecked("which version 1.99 needs")},
-	} {
-		t.Run(test.label+test.tag, func(t *testing.T) {
-			requireFindings(t,
-				checkKarpenterVersion(workload{"Deployment", "kube-system", "karpenter"}, test.label, test.tag,
-					test.to), test.want)
 		})
 	}
 }

@@ -32,8 +32,10 @@ type fakeCluster struct {
 	t         *testing.T
 	apiServer *httptest.Server
 
-	// objects has the Kubernetes objects by resource. Tests set it, and the next two, before they connect.
+	// objects has the Kubernetes objects by resource. Tests set it, and the next three, before they connect.
 	objects map[string][]json.RawMessage
+	// single has the objects that can be read one by one, by their path under /api/v1.
+	single map[string][]byte
 	// denied has the Kubernetes requests ("list pods") and IAM actions that the worker may not make.
 	denied       []string
 	hasKarpenter bool
@@ -44,13 +46,21 @@ type fakeCluster struct {
 }
 
 func newFakeCluster(t *testing.T) *fakeCluster {
-	return &fakeCluster{t: t, objects: map[string][]json.RawMessage{}, reads: map[string]int{}}
+	return &fakeCluster{
+		t: t, objects: map[string][]json.RawMessage{}, single: map[string][]byte{}, reads: map[string]int{},
+	}
 }
 
 func (f *fakeCluster) add(resource, object string) {
 	data, err := yaml.YAMLToJSON([]byte(strings.ReplaceAll(object, "\t", " ")))
 	require.NoError(f.t, err)
 	f.objects[resource] = append(f.objects[resource], data)
+}
+
+func (f *fakeCluster) serve(path, object string) {
+	data, err := yaml.YAMLToJSON([]byte(object))
+	require.NoError(f.t, err)
+	f.single["/api/v1"+path] = data
 }
 
 func (f *fakeCluster) connect() *observe.Cluster {
@@ -103,6 +113,8 @@ func (f *fakeCluster) serveKubernetes(w http.ResponseWriter, r *http.Request) {
 	case slices.Contains(f.denied, "list "+resource):
 		writeJSON(w, http.StatusForbidden, status, http.StatusForbidden, "Forbidden",
 			`User "worker" cannot list `+resource)
+	case f.single[r.URL.Path] != nil:
+		writeJSON(w, http.StatusOK, "%s", f.single[r.URL.Path])
 	case isGet, resource == "karpenter.sh" && !f.hasKarpenter:
 		writeJSON(w, http.StatusNotFound, status, http.StatusNotFound, "NotFound", "not found")
 	default:

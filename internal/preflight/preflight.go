@@ -51,13 +51,7 @@ func (s *clusterState) runChecks(ctx context.Context, checks []check) ([]api.Fin
 		if errors.Is(err, errNeedsLogin) {
 			found = append(found, pendingLoginFinding())
 		} else if err != nil {
-			failed := c.errorFinding(err)
-			if s.DryRun && c.deferredMessage != "" && isDenied(err) {
-				failed.Message = c.deferredMessage
-				failed.Fix = "for the real run, " + failed.Fix
-				failed.Deferred = true
-			}
-			found = append(found, failed)
+			found = append(found, s.failureFinding(c, err))
 		}
 		for _, finding := range found {
 			finding.Check = c.name
@@ -65,6 +59,17 @@ func (s *clusterState) runChecks(ctx context.Context, checks []check) ([]api.Fin
 		}
 	}
 	return report(findings, s.Scope.Waivers, s.Scope.EarlierSteps...), nil
+}
+
+// failureFinding returns the finding of a check that could not run, which a dry run may defer.
+func (s *clusterState) failureFinding(c check, err error) api.Finding {
+	failed := c.errorFinding(err)
+	if s.DryRun && c.deferredMessage != "" && isDenied(err) {
+		failed.Message = c.deferredMessage
+		failed.Fix = "for the real run, " + failed.Fix
+		failed.Deferred = true
+	}
+	return failed
 }
 
 // shouldAbort reports whether an error ends the attempt, instead of becoming a finding.

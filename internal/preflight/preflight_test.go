@@ -136,7 +136,7 @@ func TestOnlyRelevantChecksRun(t *testing.T) {
 	require.Equal(t,
 		"disruption-budget webhook do-not-disrupt tolerates-cordon single-replica bare-pod placement data-loss",
 		applying(plan.PreflightScope{From: 33, To: 33, NodeKinds: []plan.NodeKind{plan.AutoModeNode}}))
-	require.Equal(t, "removed-api self-managed-addon webhook api-service karpenter-version karpenter-image "+
+	require.Equal(t, "removed-api self-managed-addon webhook api-service controller-compatibility karpenter-image "+
 		"subnet-addresses end-of-support eks-insights",
 		applying(plan.PreflightScope{From: 33, To: 34, Addons: []string{"kube-proxy"}}))
 }

@@ -65,47 +65,36 @@ func apisWhere(keep func(apiLifecycle) bool) []apiLifecycle {
 	return apis
 }
 
+// lostAPIVersions returns the API versions that a release must not use after the plan.
+func lostAPIVersions(scope plan.PreflightScope) (versions []string) {
+	for _, a := range apisWhere(func(a apiLifecycle) bool { return a.isLostIn(scope) || a.wasRemovedBefore(scope) }) {
+		versions = append(versions, a.GroupVersion().String())
+	}
+	return slices.Compact(versions)
+}
+
 // releaseAPIsCheck returns the check for removed APIs in the Helm releases of one storage backend.
 func releaseAPIsCheck(storage helm.Storage) check {
-	var deferred string
-	if storage == helm.InSecrets {
-		deferred = "this worker may not read Secrets, so Helm's releases are still to be checked for removed APIs, " +
-			"which a real run does before its first change"
+	c := releaseReader(storage, "removed APIs")
+	c.name, c.applies = removedAPIName, movesControlPlane
+	c.run = func(_ context.Context, s *clusterState) ([]api.Finding, error) {
+		if _, err := s.kube(); err != nil || len(lostAPIVersions(s.Scope)) == 0 {
+			return nil, err
+		}
+		var findings []api.Finding
+		revisions, err := s.releases[storage]()
+		for _, revision := range revisions {
+			if revision.err != nil {
+				findings = append(findings,
+					newFinding(api.SeverityCouldNotCheck, revision.release.String(),
+						"repair or delete that revision's record, or check the release by hand",
+						"revision %d is unreadable: %v", revision.number, revision.err))
+			}
+			findings = append(findings, checkRelease(revision.release.String(), revision.Objects, s.Scope)...)
+		}
+		return findings, err
 	}
-	return check{
-		deferredMessage: deferred,
-		name:            removedAPIName, applies: movesControlPlane,
-		permissions: fmt.Sprintf("to list and get %s in every namespace, where Helm keeps releases", storage),
-		run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
-			client, err := s.kube()
-			if err != nil {
-				return nil, err
-			}
-			var versions []string
-			for _, a := range apisWhere(func(a apiLifecycle) bool {
-				return a.isLostIn(s.Scope) || a.wasRemovedBefore(s.Scope)
-			}) {
-				versions = append(versions, a.GroupVersion().String())
-			}
-			versions = slices.Compact(versions)
-			if len(versions) == 0 {
-				return nil, nil
-			}
-			var findings []api.Finding
-			err = helm.ForEachCurrentRevision(ctx, client, storage, func(stored helm.StoredRevision) {
-				release := "release " + stored.Namespace + "/" + stored.Name
-				objects, err := stored.Objects(versions)
-				if err != nil {
-					findings = append(findings,
-						newFinding(api.SeverityCouldNotCheck, release,
-							"repair or delete that revision's record, or check the release by hand",
-							"revision %d is unreadable: %v", stored.Revision, err))
-				}
-				findings = append(findings, checkRelease(release, objects, s.Scope)...)
-			})
-			return findings, err
-		},
-	}
+	return c
 }
 
 func checkRelease(release string, objects []api.ObjectRef, scope plan.PreflightScope) []api.Finding {

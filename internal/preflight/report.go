@@ -82,12 +82,23 @@ func severityRank(f api.Finding) int {
 	}, f.Severity)
 }
 
+// cureRank orders warnings: one that may yet block, then a plain one, then one that is cured.
+func cureRank(f api.Finding) int {
+	switch {
+	case f.MayBeFixedBy != "":
+		return 0
+	case f.CuredBy == "":
+		return 1
+	}
+	return 2
+}
+
 // mergeByObject sorts findings by check and object, and merges those that share both, since that pair is what a waiver
-// names.
+// names. The worst one decides the severity, and whether a step cures or may fix the result.
 func mergeByObject(findings []api.Finding) []api.Finding {
 	slices.SortStableFunc(findings, func(a, b api.Finding) int {
 		return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(a.Object, b.Object),
-			cmp.Compare(severityRank(b), severityRank(a)))
+			cmp.Compare(severityRank(b), severityRank(a)), cmp.Compare(cureRank(a), cureRank(b)))
 	})
 	var unique []api.Finding
 	for _, f := range findings {
@@ -96,7 +107,9 @@ func mergeByObject(findings []api.Finding) []api.Finding {
 		}
 		kept := &unique[len(unique)-1]
 		kept.Message = appendClause(kept.Message, f.Message)
-		kept.Fix = appendClause(kept.Fix, f.Fix)
+		if f.CuredBy == "" || kept.CuredBy != "" {
+			kept.Fix = appendClause(kept.Fix, f.Fix)
+		}
 		kept.Deferred = kept.Deferred && f.Deferred
 	}
 	return unique
@@ -110,7 +123,7 @@ func appendClause(clauses, another string) string {
 	return text.Truncate(text.OneLine(clauses), maxMessage)
 }
 
-// compareForDisplay puts the findings that stop the run first, and then sorts by check.
+// compareForDisplay puts the findings that stop the run first, and then sorts by check, with the cured last.
 func compareForDisplay(a, b api.Finding) int {
 	passes := func(f api.Finding) int {
 		if f.IsBlocking() {
@@ -118,7 +131,8 @@ func compareForDisplay(a, b api.Finding) int {
 		}
 		return 1
 	}
-	return cmp.Or(cmp.Compare(passes(a), passes(b)), cmp.Compare(a.Check, b.Check))
+	return cmp.Or(cmp.Compare(passes(a), passes(b)), cmp.Compare(a.Check, b.Check),
+		cmp.Compare(cureRank(a), cureRank(b)))
 }
 
 // capPerCheck replaces each check's overflow with one summary finding. That cannot be waived, since nobody has read
@@ -149,6 +163,9 @@ func capPerCheck(sorted []api.Finding) []api.Finding {
 		mayBeFixed := func(f api.Finding) bool { return f.MayBeFixedBy != "" }
 		if i := slices.IndexFunc(rest, mayBeFixed); i >= 0 && !summary.IsBlocking() {
 			summary.MayBeFixedBy = rest[i].MayBeFixedBy
+		}
+		if !slices.ContainsFunc(rest, func(f api.Finding) bool { return f.CuredBy == "" }) {
+			summary = asCured(summary, []string{"steps of this plan"})
 		}
 		shown = append(shown, summary)
 	}

@@ -36,8 +36,8 @@ var workloadHealthCheck = check{
 	},
 }
 
-// fillHealthView makes the shared reads, which add their objects to the view, and lists the two kinds that only this
-// check needs.
+// fillHealthView makes the shared reads, which add their objects to the view, and lists the ReplicaSets, which only
+// this check needs.
 func (s *clusterState) fillHealthView(ctx context.Context, client *kube.Client) error {
 	if _, err := s.controllers(); err != nil {
 		return err
@@ -46,7 +46,7 @@ func (s *clusterState) fillHealthView(ctx context.Context, client *kube.Client) 
 	if err := kube.Each(ctx, apps.ReplicaSets("").List, metav1.ListOptions{}, s.healthView.Add); err != nil {
 		return err
 	}
-	if err := kube.Each(ctx, apps.DaemonSets("").List, metav1.ListOptions{}, s.healthView.Add); err != nil {
+	if _, err := s.daemonSets(); err != nil {
 		return err
 	}
 	_, err := s.pods()

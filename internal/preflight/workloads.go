@@ -18,10 +18,12 @@ type workload struct{ kind, namespace, name string }
 
 func (w workload) String() string { return w.kind + " " + w.namespace + "/" + w.name }
 
-// controllerSummary is a summary of a Deployment or StatefulSet.
+// controllerSummary is a summary of a Deployment, StatefulSet or DaemonSet.
 type controllerSummary struct {
-	replicas int
-	labels   labels.Set
+	origin
+	// replicas is 1 for a DaemonSet.
+	replicas          int
+	labels, podLabels labels.Set
 	// controller is its own controller, such as an operator's custom resource, or nil.
 	controller *metav1.OwnerReference
 	// nodeName is the pod template's. Every running pod has one, so only the template shows that it is pinned.
@@ -30,16 +32,20 @@ type controllerSummary struct {
 	containers []corev1.Container
 	// autoscaler is set if it is a Cluster Autoscaler with a Ready replica.
 	autoscaler bool
+	// electsLeader is set if a container has a flag that turns leader election on.
+	electsLeader bool
 }
 
 func summarizeController(
-	object metav1.Object, podSpec corev1.PodSpec, replicas *int32, readyReplicas int32,
+	object metav1.Object, template corev1.PodTemplateSpec, replicas *int32, readyReplicas int32,
 ) controllerSummary {
 	summary := controllerSummary{
 		replicas: int(ptr.Deref(replicas, 1)), labels: object.GetLabels(),
-		controller: metav1.GetControllerOf(object), nodeName: podSpec.NodeName,
+		controller: metav1.GetControllerOf(object), nodeName: template.Spec.NodeName,
+		origin: originOf(object), podLabels: template.Labels,
 	}
-	for _, c := range podSpec.Containers {
+	for _, c := range template.Spec.Containers {
+		summary.electsLeader = summary.electsLeader || electsLeader(c)
 		summary.containers = append(summary.containers, corev1.Container{Name: c.Name, Image: c.Image})
 		if readyReplicas > 0 && strings.Contains(c.Image+" "+c.Name, "cluster-autoscaler") {
 			summary.autoscaler = true

@@ -18,13 +18,13 @@ func FuzzStoredRelease(f *testing.F) {
 		wrapped, err := json.Marshal(map[string]string{"manifest": text})
 		require.NoError(t, err)
 		for _, record := range [][]byte{[]byte(text), wrapped} {
-			objects, err := StoredRevision{
+			contents, err := StoredRevision{
 				record: base64.StdEncoding.AppendEncode(nil, record),
-			}.Objects([]string{removed})
+			}.Read([]string{removed})
 			if err != nil {
 				require.Less(t, len(err.Error()), 200, "a record may hold secrets, so no error quotes it")
 			}
-			for _, object := range objects {
+			for _, object := range contents.Objects {
 				require.Equal(t, removed, object.APIVersion)
 			}
 		}

@@ -142,12 +142,29 @@ func (s Storage) read(ctx context.Context, client *kube.Client, namespace, key s
 	return []byte(configMap.Data["release"]), nil
 }
 
-// Objects returns the objects in the manifest and the hooks that use one of the API versions.
-func (s StoredRevision) Objects(apiVersions []string) ([]api.ObjectRef, error) {
-	manifests, err := s.manifests()
+// Contents is what a stored revision says about the Kubernetes versions that it needs.
+type Contents struct {
+	// KubeVersion is its chart's kubeVersion range, if that has one.
+	KubeVersion string
+	// Objects are those in the manifest and the hooks that use one of the API versions that were asked for.
+	Objects []api.ObjectRef
+}
+
+// Read decodes the revision, and looks for objects that use one of the API versions.
+func (s StoredRevision) Read(apiVersions []string) (Contents, error) {
+	record, err := s.decode()
 	if err != nil {
-		return nil, err
+		return Contents{}, err
 	}
+	manifests := []string{record.Manifest}
+	for _, hook := range record.Hooks {
+		manifests = append(manifests, hook.Manifest)
+	}
+	objects, err := objectsUsing(apiVersions, manifests)
+	return Contents{KubeVersion: record.Chart.Metadata.KubeVersion, Objects: objects}, err
+}
+
+func objectsUsing(apiVersions, manifests []string) ([]api.ObjectRef, error) {
 	// Parsing YAML is the costly part, and few documents need it.
 	irrelevant := func(text string) bool {
 		return !slices.ContainsFunc(apiVersions, func(v string) bool { return strings.Contains(text, v) })
@@ -197,8 +214,14 @@ func (o storedObject) refs() []api.ObjectRef {
 	return refs
 }
 
-// manifests returns the record's manifest and those of its hooks. It does not decode the chart or the values.
-func (s StoredRevision) manifests() ([]string, error) {
+// storedRecord is a part of Helm's record. It leaves out the chart's templates and the values.
+type storedRecord struct {
+	Manifest string
+	Hooks    []struct{ Manifest string }
+	Chart    struct{ Metadata struct{ KubeVersion string } }
+}
+
+func (s StoredRevision) decode() (*storedRecord, error) {
 	data, err := base64.StdEncoding.AppendDecode(nil, s.record)
 	if err != nil {
 		return nil, errBadRecord
@@ -217,16 +240,9 @@ func (s StoredRevision) manifests() ([]string, error) {
 	if len(data) > maxRecordSize {
 		return nil, errRecordTooLarge
 	}
-	var record struct {
-		Manifest string
-		Hooks    []struct{ Manifest string }
-	}
+	var record storedRecord
 	if json.Unmarshal(data, &record) != nil {
 		return nil, errBadRecord
 	}
-	manifests := []string{record.Manifest}
-	for _, hook := range record.Hooks {
-		manifests = append(manifests, hook.Manifest)
-	}
-	return manifests, nil
+	return &record, nil
 }

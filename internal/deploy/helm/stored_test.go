@@ -95,9 +95,9 @@ func TestStoredRevisionListsObjectsOfAnAPIVersion(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := StoredRevision{record: base64.StdEncoding.AppendEncode(nil, test.record)}.Objects([]string{old})
+			got, err := StoredRevision{record: base64.StdEncoding.AppendEncode(nil, test.record)}.Read([]string{old})
 			require.Equal(t, test.err, err)
-			require.Equal(t, test.want, got)
+			require.Equal(t, test.want, got.Objects)
 		})
 	}
 }

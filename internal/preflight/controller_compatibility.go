@@ -1,0 +1,52 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"maps"
+
+	"github.com/eksflow/eksflow/internal/controllers"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+const controllerCheckName = "controller-compatibility"
+
+var controllerCheck = check{
+	name: controllerCheckName, applies: movesControlPlane,
+	permissions: "to list deployments, statefulsets and daemonsets",
+	run:         runControllerCheck,
+}
+
+// runControllerCheck judges the controllers in the table, lists the others, and judges each release's kubeVersion.
+// A denied read does not hide what the others found.
+func runControllerCheck(ctx context.Context, s *clusterState) ([]api.Finding, error) {
+	client, err := s.kube()
+	if err != nil {
+		return nil, err
+	}
+	workloads := map[workload]controllerSummary{}
+	var listErr error
+	for _, list := range []func() (map[workload]controllerSummary, error){s.deployments, s.statefulSets, s.daemonSets} {
+		listed, err := list()
+		if s.shouldAbort(ctx, err) {
+			return nil, err
+		}
+		maps.Copy(workloads, listed)
+		listErr = cmp.Or(listErr, err)
+	}
+	table := controllers.NewTable(s.Scope.Controllers.Table)
+	installed := findInstallations(table, workloads)
+	findings := checkInstallations(table, installed, s.Scope)
+
+	backends, err := listAPIBackends(ctx, client)
+	if s.shouldAbort(ctx, err) {
+		return nil, err
+	} else if err != nil {
+		findings = append(findings, notChecked(wholeCluster,
+			"which controllers outside the table serve a webhook or an API: %s", causeOf(err)))
+	}
+	findings = append(findings, listUnknownControllers(workloads, installed, backends)...)
+
+	charts, err := s.checkCharts(ctx)
+	return append(findings, charts...), cmp.Or(err, listErr)
+}
