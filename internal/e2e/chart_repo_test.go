@@ -63,6 +63,7 @@ func (h *harness) packChart(chart testChart, version string) []byte {
 
 // serveCharts starts a chart repository, and returns its URL.
 func (h *harness) serveCharts(charts ...testChart) string {
+	movesReleases.Store(h.name, true)
 	files := map[string][]byte{}
 	index := "apiVersion: v1\nentries:\n"
 	for _, chart := range charts {

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -225,8 +226,14 @@ func (a *audit) checkUnused() {
 	}
 }
 
-// checkRequest checks only upgrades and their dry runs, since other runs need a cluster administrator's access.
+// movesReleases has the names of the clusters whose upgrades move releases.
+var movesReleases sync.Map
+
+// checkRequest checks only upgrades that move no release, and their dry runs. Other runs need an administrator's access.
 func (a *audit) checkRequest(request journal.KubeRequest) {
+	if _, needsAdmin := movesReleases.Load(request.Cluster); needsAdmin {
+		return
+	}
 	runs := a.openRuns(request.Principal, request.Cluster, request.Time)
 	need, isResource := parseRBACRequest(request)
 	if !strings.HasPrefix(request.UserAgent, "eksflow/") || !isResource || need.isCustomOwnerRead() ||
