@@ -183,6 +183,7 @@ func newAttempt(ctx context.Context, call Call, progress step.Reporter) *step.At
 		WindowCloses:   call.WindowCloses,
 		StripAfter:     time.Duration(call.StripAfter),
 		DryRun:         call.DryRun,
+		Locked:         call.Locked,
 		Resumable:      call.Resumable,
 		FirstContact:   call.FirstContact,
 		Progress:       progress,

@@ -56,6 +56,8 @@ type Attempt struct {
 
 	// DryRun is set in a run that changes nothing.
 	DryRun bool
+	// Locked is set once the run holds the cluster's lock, and so may have changed it.
+	Locked bool
 	// Resumable is set if a failure leaves the run waiting for an operator.
 	Resumable bool
 	// FirstContact makes missing credentials or access a permanent error.
