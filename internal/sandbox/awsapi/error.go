@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/fxamacker/cbor/v2"
+
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
@@ -44,6 +46,9 @@ func (e *Error) reply(call *Call) Reply {
 		reply.Body = []byte(detail)
 	case call.Service == "ec2":
 		reply.Body = []byte("<Response><Errors>" + detail + "</Errors></Response>")
+	case usesCBOR(call):
+		reply.Header = cborHeader()
+		reply.Body, _ = cbor.Marshal(map[string]string{"__type": e.Code, "message": e.Message}) // strings always encode
 	case usesQueryProtocol(call):
 		reply.Body = []byte("<ErrorResponse>" + detail + "</ErrorResponse>")
 	default:

@@ -32,6 +32,12 @@ type Moto struct {
 
 // Route implements Service.
 func (m Moto) Route(call *Call) func() (Reply, error) {
+	if call.Service == "monitoring" {
+		call.Service = "cloudwatch" // IAM's name for it, which differs from its signing name.
+		if usesCBOR(call) {
+			return m.routeCloudWatch(call)
+		}
+	}
 	r := call.HTTP
 	switch target := r.Header.Get("X-Amz-Target"); {
 	case target != "":
