@@ -32,6 +32,7 @@ var indirectActions = map[string]map[string]string{
 		"kms:Decrypt":                "a secret under the customer's own key",
 		"ecr:BatchGetImage":          "a pull goes to the registry, not to the API",
 		"ecr:GetDownloadUrlForLayer": "likewise",
+		"aps:QueryMetrics":           "a query goes to the workspace, through Prometheus's client",
 	},
 	"upgrade": {
 		"iam:PassRole":                 "an add-on's role, or a node's",
@@ -143,7 +144,7 @@ func TestPoliciesAreScopedAndDocumented(t *testing.T) {
 	require.NoError(t, err)
 	manual, err := os.ReadFile(filepath.Join(sandbox.root, "docs/permissions.md"))
 	require.NoError(t, err)
-	reads := regexp.MustCompile(`:(Describe|List|Get|BatchGet|Simulate)|^kms:Decrypt$`)
+	reads := regexp.MustCompile(`:(Describe|List|Get|BatchGet|Simulate)|^kms:Decrypt$|^aps:QueryMetrics$`)
 	for name, policy := range policies {
 		compact, err := json.Marshal(policy)
 		require.NoError(t, err)
