@@ -2,7 +2,9 @@ package activities
 
 import (
 	"context"
+	"time"
 
+	"github.com/eksflow/eksflow/internal/health/metric"
 	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -29,9 +31,20 @@ func (a *Activities) CloseBaseline(ctx context.Context, call Call) (Done, error)
 	return runOnCluster(ctx, a, call, monitor.CloseBaseline)
 }
 
-// AwaitHealth waits until every workload has been at its baseline for the steady time.
-func (a *Activities) AwaitHealth(ctx context.Context, call Call, rules monitor.Rules) (Done, error) {
-	return runNoResult(ctx, a, call, monitor.New(rules).PollGate)
+// AwaitHealth waits until every workload has been at its baseline, and every metric gate has passed, for the steady
+// time.
+func (a *Activities) AwaitHealth(
+	ctx context.Context, call Call, rules monitor.Rules, gates metric.Gates,
+) (Done, error) {
+	return runNoResult(ctx, a, call, monitor.New(rules).WithMetrics(gates).PollGate)
+}
+
+// WatchMetrics returns once it has seen the metric gates pass for a length of time. It fails as soon as one fires, or
+// when one has had no answer for the limit.
+func (a *Activities) WatchMetrics(
+	ctx context.Context, call Call, gates metric.Gates, length api.Duration,
+) (Done, error) {
+	return runNoResult(ctx, a, call, metric.NewWatch(gates, time.Duration(length)).Poll)
 }
 
 // WatchHealth runs until it is cancelled. It fails once a workload or one of the user's URLs has been down for the
@@ -42,7 +55,7 @@ func (a *Activities) WatchHealth(
 	return runNoResult(ctx, a, call, monitor.New(rules, urls...).PollWatch)
 }
 
-// RunHealthCheck waits until one of the user's health checks has passed.
+// RunHealthCheck waits until one of the user's URLs or Jobs has passed.
 func (a *Activities) RunHealthCheck(ctx context.Context, call Call, check api.HealthCheck) (Done, error) {
 	switch {
 	case a.limits.PlanOnly:

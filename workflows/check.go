@@ -48,7 +48,7 @@ func checkCluster(ctx workflow.Context, r *run.Run, in api.CheckInput) error {
 	if err != nil {
 		return err
 	}
-	runsJobs := slices.ContainsFunc(in.HealthChecks, func(check api.HealthCheck) bool { return check.URL == "" })
+	runsJobs := slices.ContainsFunc(in.HealthChecks, func(c api.HealthCheck) bool { return spec.IsGiven(c.Job) })
 	if err := run.When(open || runsJobs || in.Soaked > 0, r.Lock)(ctx); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/config/strict"
+	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -35,8 +36,12 @@ func checkHealthChecks(ps *strict.Problems, checks []api.HealthCheck) {
 		func(ps *strict.Problems, at string, c api.HealthCheck) {
 			required(ps, at+".name", c.Name, healthCheckName, "a name of up to 40 small letters, digits and hyphens")
 			switch {
-			case spec.IsGiven(c.Job) == (c.URL != ""):
-				ps.Add(at, "needs a url or a job, and not both")
+			case kindsOf(c) != 1:
+				ps.Add(at, "needs exactly one of url, job, prometheus and alarm")
+			case c.Prometheus != nil:
+				checkPrometheusQuery(ps, at+".prometheus", *c.ForCluster(anyCluster).Prometheus)
+			case c.Alarm != "":
+				checkAlarm(ps, at+".alarm", c.ForCluster(anyCluster).Alarm)
 			case c.URL != "":
 				if err := CheckProbeURL(c.URL); err != nil {
 					ps.Add(at+".url", "%v", err)
@@ -48,6 +53,36 @@ func checkHealthChecks(ps *strict.Problems, checks []api.HealthCheck) {
 				}
 			}
 		})
+	checkMetricGatesSize(ps, checks)
+}
+
+// kindsOf counts the kinds of check that c gives.
+func kindsOf(c api.HealthCheck) (count int) {
+	for _, given := range []bool{c.URL != "", spec.IsGiven(c.Job), c.Prometheus != nil, c.Alarm != ""} {
+		if given {
+			count++
+		}
+	}
+	return count
+}
+
+// checkURLCredentials reports health checks whose URL or token holds a credential, unless the history is encrypted.
+func checkURLCredentials(ps *strict.Problems, prefix string, checks []api.HealthCheck, encrypted bool) {
+	for i, check := range checks {
+		report := func(field, what string, isLiteral bool) {
+			if isLiteral && !encrypted {
+				ps.Add(fmt.Sprintf("%shealthChecks[%d].%s", prefix, i, field),
+					"%s, which Temporal's history would keep; %s. If a run was started with it, rotate it",
+					what, secrets.LiteralAdvice)
+			}
+		}
+		const inQuery = "has a literal secret in its query"
+		report("url", inQuery, hasCredentialInQuery(check.URL))
+		if q := check.ForCluster(anyCluster).Prometheus; q != nil {
+			report("prometheus.url", inQuery, hasCredentialInQuery(q.URL))
+			report("prometheus.token", "is a literal secret", q.Token != "" && !secrets.HasReference(q.Token))
+		}
+	}
 }
 
 // CheckProbeURL validates the URL of an HTTP health check. Its error never quotes the URL, which may hold a secret.

@@ -124,7 +124,7 @@ func TestMistakesInUpgradeOptionsNameTheirField(t *testing.T) {
 		"is not CHECK:OBJECT":       `"waive": ["pdb"]`,
 		"steady: is 2h":             `"steady": "2h"`,
 		"planHash: ":                `"planHash": "abc"`,
-		"needs a url or a job":      `"healthChecks": [{"name": "a"}]`,
+		"needs exactly one of url":  `"healthChecks": [{"name": "a"}]`,
 		"[0].url: holds a user":     `"healthChecks": [{"name": "a", "url": "https://a:b@host.invalid"}]`,
 		"[0].url: has a literal":    `"healthChecks": [{"name": "a", "url": "https://host.invalid?token=made-up-one"}]`,
 		"[0].job: is not a Job":     `"healthChecks": [{"name": "a", "job": {"kind": "Pod"}}]`,

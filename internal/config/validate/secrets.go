@@ -70,17 +70,6 @@ func hasCredentialInQuery(address string) bool {
 	return strings.Contains(address, "?") && len(redact.Credentials(address)) > 0
 }
 
-// checkURLCredentials reports health checks whose URL holds a credential, unless the history is encrypted.
-func checkURLCredentials(ps *strict.Problems, prefix string, checks []api.HealthCheck, encrypted bool) {
-	for i, check := range checks {
-		if !encrypted && hasCredentialInQuery(check.URL) {
-			ps.Add(fmt.Sprintf("%shealthChecks[%d].url", prefix, i),
-				"has a literal secret in its query, which Temporal's history "+
-					"would keep; %s. If a run was started with it, rotate it", secrets.LiteralAdvice)
-		}
-	}
-}
-
 // literalValues returns the paths of a release's values that hold credentials. It is deterministic, though its decoder
 // uses maps and reflection.
 //

@@ -4,12 +4,14 @@ package monitor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/health"
+	"github.com/eksflow/eksflow/internal/health/metric"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/internal/text"
@@ -51,6 +53,7 @@ type Monitor struct {
 	gate          *health.Gate
 	watch         health.Watch
 	urls          urlWatch
+	metrics       *metric.Watch
 	sampler       *health.Sampler
 	samplingSince time.Time
 }
@@ -59,15 +62,26 @@ type Monitor struct {
 func New(rules Rules, urls ...api.HealthCheck) *Monitor {
 	limit := time.Duration(rules.Limit.Limit)
 	return &Monitor{
-		rules: rules,
-		watch: health.Watch{Limit: limit},
-		urls:  urlWatch{checks: urls, limit: limit, downSince: map[string]time.Time{}},
+		rules:   rules,
+		watch:   health.Watch{Limit: limit},
+		urls:    urlWatch{checks: urls, limit: limit, downSince: map[string]time.Time{}},
+		metrics: metric.NewHold(metric.Gates{}, 0),
 	}
+}
+
+// WithMetrics makes PollGate also wait for metric gates to hold for the steady time.
+func (m *Monitor) WithMetrics(gates metric.Gates) *Monitor {
+	m.metrics = metric.NewHold(gates, time.Duration(m.rules.Steady))
+	return m
 }
 
 // PollGate returns a problem.NotYet until every workload has been at its baseline for the steady time. It fails if one
 // is still below it at the deadline.
 func (m *Monitor) PollGate(ctx context.Context, attempt *step.Attempt) error {
+	metricsPending := m.metrics.Poll(ctx, attempt)
+	if _, waiting := errors.AsType[*problem.NotYet](metricsPending); metricsPending != nil && !waiting {
+		return metricsPending
+	}
 	if err := m.load(ctx, attempt); err != nil {
 		return err
 	}
@@ -76,7 +90,7 @@ func (m *Monitor) PollGate(ctx context.Context, attempt *step.Attempt) error {
 			"Look at the workloads yourself; skipping this check takes a new one", health.RecordName)
 	}
 	if !m.hasBaseline {
-		return nil
+		return metricsPending
 	}
 	snapshot, err := m.snapshot(ctx, attempt, *m.baseline())
 	if err != nil {
@@ -87,6 +101,8 @@ func (m *Monitor) PollGate(ctx context.Context, attempt *step.Attempt) error {
 	}
 	passed, unhealthy := m.gate.Observe(snapshot)
 	switch {
+	case len(unhealthy) == 0 && metricsPending != nil:
+		return metricsPending
 	case passed:
 		m.extendBaseline(ctx, attempt, m.gate.UpdatedBaseline(snapshot))
 		return nil

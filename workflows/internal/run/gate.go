@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/health/metric"
 	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
@@ -20,7 +21,9 @@ type Gate struct {
 	run     *Run
 	steady  api.Duration
 	soakFor api.Duration
+	// checks are the user's URLs and Jobs.
 	checks  []api.HealthCheck
+	metrics metricGates
 	waivers []string
 
 	// Rollout is the version that the run's fleet rolls out.
@@ -44,7 +47,8 @@ type Gate struct {
 func (g *Gate) Configure(strategy api.UpgradeStrategy) {
 	g.steady = spec.SteadyOrDefault(strategy.Steady)
 	g.soakFor = strategy.Soak
-	g.checks = strategy.HealthChecks
+	g.checks = slices.DeleteFunc(slices.Clone(strategy.HealthChecks), api.HealthCheck.IsMetricGate)
+	g.metrics.checks = metric.Only(strategy.HealthChecks)
 	g.waivers = strategy.Waive
 }
 
@@ -95,16 +99,17 @@ func (g *Gate) Check(ctx workflow.Context) error {
 	if err == nil && g.changes == began {
 		g.uncheckedEvents = nil
 	}
-	return g.run.RetryAfterResume(ctx, g.Check, g.asBlocked(err, title, g.Rules()))
+	return g.retryAfterResume(ctx, g.Check, g.asBlocked(err, title, g.Rules()))
 }
 
-// CheckNode waits until workloads have stayed at their baseline, within the step that replaces a node.
+// CheckNode waits until workloads have stayed at their baseline and the metric gates have held, within the step that
+// replaces a node.
 func (g *Gate) CheckNode(ctx workflow.Context, s Step, what string) error {
 	rules := g.Rules()
 	rules.Interim = g.RollingBack
 	err := g.awaitHealth(ctx, s, rules)
 	again := func(ctx workflow.Context) error { return g.CheckNode(ctx, s, what) }
-	return g.run.RetryAfterResume(ctx, again, g.asBlocked(err, "Check health after "+what, rules))
+	return g.retryAfterResume(ctx, again, g.asBlocked(err, "Check health after "+what, rules))
 }
 
 func (g *Gate) evaluate(ctx workflow.Context, s Step) error {
@@ -117,7 +122,12 @@ func (g *Gate) evaluate(ctx workflow.Context, s Step) error {
 func (g *Gate) awaitHealth(ctx workflow.Context, s Step, rules monitor.Rules) error {
 	timeout := rules.Limit
 	timeout.Limit = min(timeout.Limit+g.steady, api.Duration(api.MaxDuration))
-	return s.Call(ctx, KubernetesRead, timeout, acts.AwaitHealth, nil, rules)
+	gates := g.activeMetrics()
+	gates.Untried = !g.IsOpen()
+	if rules.Interim {
+		gates.Checks = nil // What fires may be the reason for the rollback.
+	}
+	return s.Call(ctx, KubernetesRead, timeout, acts.AwaitHealth, nil, rules, gates)
 }
 
 func (g *Gate) runChecks(ctx workflow.Context, s Step) error {
@@ -135,6 +145,9 @@ func (g *Gate) asBlocked(err error, title string, rules monitor.Rules) error {
 	if !failedInActivity(err, problem.Failed, problem.TimedOut) {
 		return err
 	}
+	if blocked := g.blockedByMetrics(err, title); blocked != nil {
+		return blocked
+	}
 	kind, message := DescribeError(err)
 	skip := func(ctx workflow.Context) error {
 		g.noteSkip("the health check" + strings.TrimPrefix(title, "Check health"))
@@ -143,20 +156,21 @@ func (g *Gate) asBlocked(err error, title string, rules monitor.Rules) error {
 			return s.Call(ctx, KubernetesWrite, g.run.Timeouts.Read, acts.AcceptHealth, nil, rules)
 		})
 	}
-	return &blockedError{step: title, cause: problem.New(kind, "%s\n%s", message, g.nextSteps()), skip: skip}
+	next := g.nextSteps(plan.CheckHealth + ":KIND NAMESPACE/NAME")
+	return &blockedError{step: title, cause: problem.New(kind, "%s\n%s", message, next), skip: skip}
 }
 
-func (g *Gate) nextSteps() string {
+// nextSteps lists the operator's options. A fleet's cluster cannot be resumed, and needs the waiver instead.
+func (g *Gate) nextSteps(waiver string) string {
 	r := g.run
 	options := "Fix that and resume, or accept it with resume --skip. A cancel uncordons nodes, " +
 		"and a rerun keeps the baseline."
 	rollback := "eksflow cancel " + r.Status.Cluster.Name + ", then "
 	if r.inFleet {
-		options = "Fix that and run the fleet again, or accept it with the waiver " + plan.CheckHealth +
-			":KIND NAMESPACE/NAME."
+		options = "Fix that and run the fleet again, or accept it with the waiver " + waiver + "."
 		rollback = ""
 	}
-	if p := r.Status.Plan; g.RollingBack || p != nil && p.Upgrade == nil && g.baseline != baselineKept {
+	if p := r.Status.Plan; g.RollingBack || p != nil && (!g.IsOpen() || p.Upgrade == nil && !g.IsInherited()) {
 		return options
 	}
 	return options + " To go back a version: " + rollback + "eksflow rollback " + r.Status.Cluster.Name

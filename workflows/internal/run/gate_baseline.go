@@ -29,8 +29,12 @@ func (g *Gate) IsLeftOpen(ctx workflow.Context) (open bool, err error) {
 	return open, err
 }
 
-// TryChecks runs the user's checks once, so that a mistake in one shows before the first change.
+// TryChecks tries the user's checks, so that a mistake in one shows before the first change.
 func (g *Gate) TryChecks(ctx workflow.Context) error {
+	return InOrder(ctx, g.tryURLsAndJobs, g.tryMetrics)
+}
+
+func (g *Gate) tryURLsAndJobs(ctx workflow.Context) error {
 	const title = "Try the health checks"
 	if g.baseline >= baselineDue || len(g.checks) == 0 {
 		return nil
@@ -42,7 +46,7 @@ func (g *Gate) TryChecks(ctx workflow.Context) error {
 	if err == nil {
 		g.baseline = baselineDue
 	}
-	return g.run.RetryAfterResume(ctx, g.TryChecks, AsBlocked(err, title, func() {
+	return g.run.RetryAfterResume(ctx, g.tryURLsAndJobs, AsBlocked(err, title, func() {
 		g.baseline = baselineDue
 		g.noteSkip("the health check before the first change")
 	}))

@@ -8,7 +8,6 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -19,6 +18,7 @@ func (g *Gate) WhileWatching(ctx workflow.Context, work Routine) error {
 	watchCtx, stop := workflow.WithCancel(ctx)
 	defer stop()
 	workflow.Go(watchCtx, g.watch)
+	g.startMetricWatch(watchCtx)
 	err := work(ctx)
 	found := g.regression
 	g.regression = nil
@@ -32,9 +32,8 @@ func (g *Gate) WhileWatching(ctx workflow.Context, work Routine) error {
 func (g *Gate) watch(ctx workflow.Context) {
 	urls := slices.DeleteFunc(slices.Clone(g.checks), func(check api.HealthCheck) bool { return check.URL == "" })
 	s := g.run.UnlistedStep("Watch health")
-	timeout := spec.Timeout{Name: "watch", Limit: api.Duration(api.MaxDuration)}
 	for ctx.Err() == nil {
-		err := s.Call(ctx, KubernetesRead, timeout, acts.WatchHealth, nil, g.Rules(), urls)
+		err := s.Call(ctx, KubernetesRead, untilCancelled, acts.WatchHealth, nil, g.Rules(), urls)
 		if ctx.Err() == nil && !HasKind(err, problem.TimedOut) {
 			g.noteRegression(ctx, err)
 			return
@@ -45,12 +44,15 @@ func (g *Gate) watch(ctx workflow.Context) {
 // noteRegression records a regression and shows it at once, since the running step may be one that EKS cannot stop.
 func (g *Gate) noteRegression(ctx workflow.Context, cause error) {
 	const title = "Check health during the run"
+	if g.regression != nil {
+		return
+	}
 	blocked, ok := errors.AsType[*blockedError](g.asBlocked(cause, title, g.Rules()))
 	if !ok {
 		blocked = &blockedError{step: title, cause: cause}
 	}
 	g.regression = blocked
-	g.soakUntil = time.Time{}
+	g.resetSoak()
 	g.NoteChange("a regression")
 	_, message := DescribeError(cause)
 	for _, s := range g.run.Status.Steps {
@@ -88,22 +90,37 @@ func (g *Gate) Soak(ctx workflow.Context, version api.Version) error {
 		return err
 	}
 	g.soaked = g.changes
-	g.soakUntil = time.Time{}
+	g.resetSoak()
 	g.NoteUnwatched("the soak on " + version.String())
 	return g.Check(ctx)
 }
 
-// waitUntil is a step that waits until a time, unless the run is paused, stopped or regresses.
+// resetSoak makes the next soak last its whole time.
+func (g *Gate) resetSoak() {
+	g.soakUntil = time.Time{}
+	g.metrics.endSoak()
+}
+
+// waitUntil is a step that waits until a time, unless the run is paused, stopped or regresses. It waits on for as long
+// as the metric gates went unanswered.
 func (g *Gate) waitUntil(ctx workflow.Context, title string, until time.Time) error {
 	r := g.run
 	return r.Step(ctx, title, func(s Step) error {
 		left := max(until.Sub(workflow.Now(ctx)), time.Millisecond)
 		s.ShowWait(ctx, "the soak to end", api.Duration(left))
+		g.startMetricSoak(ctx, s, left)
 		interrupted := func() bool {
-			return r.Status.PauseRequested && r.inHops || r.stopRequested || g.regression != nil
+			return r.Status.PauseRequested && r.inHops || r.stopRequested || g.regression != nil ||
+				g.metrics.soakErr != nil
 		}
 		if _, err := Await(ctx, left, title, interrupted); err != nil {
 			return err
+		}
+		if err := workflow.Await(ctx, func() bool { return interrupted() || !g.metrics.soaking }); err != nil {
+			return err
+		}
+		if g.metrics.soakErr != nil {
+			g.noteRegression(ctx, g.metrics.soakErr)
 		}
 		if g.regression != nil {
 			return g.regression
@@ -114,5 +131,6 @@ func (g *Gate) waitUntil(ctx workflow.Context, title string, until time.Time) er
 
 // WatchUntil is a step that watches health until a time. A regression ends the run.
 func (g *Gate) WatchUntil(ctx workflow.Context, title string, until time.Time) error {
+	defer g.resetSoak()
 	return causeOf(g.WhileWatching(ctx, func(ctx workflow.Context) error { return g.waitUntil(ctx, title, until) }))
 }
