@@ -43,6 +43,7 @@ for group in "$@"; do
     install clients "kubectl helm" kubernetes-client=1.34.3 kubernetes-helm=3.19.0
     install helm4 "" kubernetes-helm=4.2.0
     install aws aws awscli=2.36.47
+    install prometheus prometheus prometheus=2.34.0
     install compose docker-compose docker-compose=5.5.1
     ;;
   lint)
