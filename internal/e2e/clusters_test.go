@@ -104,7 +104,11 @@ func (h *harness) requireVersion(version string) {
 	client := h.adminClient()
 	server, err := client.Discovery().ServerVersion()
 	require.NoError(h.t, err)
-	require.Contains(h.t, server.GitVersion, "v"+version+".")
+	// The administrator reaches the server directly, and so sees the one that plays the minors after 1.34.
+	require.Contains(h.t, server.GitVersion, "v"+min(version, "1.34")+".")
+	if version > "1.34" {
+		require.Equal(h.t, version, *h.cluster().Version)
+	}
 	nodes, err := client.CoreV1().Nodes().List(h.ctx, metav1.ListOptions{})
 	require.NoError(h.t, err)
 	require.NotEmpty(h.t, nodes.Items)

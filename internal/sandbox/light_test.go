@@ -62,6 +62,22 @@ func TestLightClustersShareKubernetesAndNothingElse(t *testing.T) {
 	require.ErrorContains(t, testSandbox.AddCluster(ctx, light), "a Kubernetes of their own")
 }
 
+func TestLightClusterReportsThePlayedMinor(t *testing.T) {
+	t.Parallel()
+	name := "light-played"
+	addCluster(t, scenario.Cluster{Name: name, Version: "1.34", Light: true})
+	client := login(t, name, loginToken(t, adminConfig(), name, "60"))
+	for _, step := range []struct{ to, reports string }{{"1.35", "v1.35.9"}, {"1.34", "v1.34.3"}} {
+		update := must(eksClient().UpdateClusterVersion(t.Context(),
+			&eks.UpdateClusterVersionInput{Name: &name, Version: &step.to, Force: true}))(t).Update
+		require.Equal(t, types.UpdateStatusSuccessful,
+			waitForUpdate(t, eks.DescribeUpdateInput{Name: &name, UpdateId: update.Id}).Status)
+		info := must(client.Discovery().ServerVersion())(t)
+		require.Equal(t, step.reports+"-eks-abcdef0", info.GitVersion)
+		require.Equal(t, step.to, info.Major+"."+info.Minor)
+	}
+}
+
 func TestJitterDependsOnTheOperationAndNotOnTheCluster(t *testing.T) {
 	t.Parallel()
 	const nominal, slack = 2 * time.Second, 400 * time.Millisecond

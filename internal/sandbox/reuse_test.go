@@ -29,8 +29,9 @@ func TestRecycledPlaneHasOnlyItsInitialData(t *testing.T) {
 	host.ReuseAPIServers = true
 
 	// useCluster fails if an earlier call's changes are still there.
-	useCluster := func(plane *controlplane.Plane) {
-		require.NoError(t, plane.Run(ctx, "1.34"))
+	useCluster := func(plane *controlplane.Plane, version string) {
+		require.NoError(t, plane.Run(ctx, version))
+		require.Equal(t, version, plane.Version())
 		core := plane.Client.CoreV1()
 		_, err := plane.Client.Discovery().ServerResourcesForGroupVersion("a.test/v1")
 		require.True(t, apierrors.IsNotFound(err), err)
@@ -54,15 +55,15 @@ func TestRecycledPlaneHasOnlyItsInitialData(t *testing.T) {
 	first, err := host.NewPlane("first", http.NotFoundHandler())
 	require.NoError(t, err)
 	defer first.Close()
-	useCluster(first)
+	useCluster(first, "1.34")
 	first.Recycle()
 
 	var second *controlplane.Plane
 	require.Eventually(t, func() bool {
 		require.Nil(t, host.TakeIdlePlane("1.33", http.NotFoundHandler()))
-		second = host.TakeIdlePlane("1.34", http.NotFoundHandler())
+		second = host.TakeIdlePlane("1.36", http.NotFoundHandler())
 		return second != nil
 	}, waitTimeout, pollInterval)
 	require.Same(t, first, second)
-	useCluster(second)
+	useCluster(second, "1.36") // which the same server plays
 }

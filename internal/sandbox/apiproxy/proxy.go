@@ -154,7 +154,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, record func(stat
 					hit.Kind == scenario.KubeHangReply && hit.Wait(r.Context()) != nil) {
 				return errReplyLost
 			}
-			return addEKSSuffix(resp)
+			return reportEKSVersion(resp, p.config.Plane.Version())
 		},
 	}
 	upstream := r

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"strconv"
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/version"
@@ -13,9 +14,9 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 )
 
-// addEKSSuffix adds EKS's build suffix to a /version response. In semver the suffix marks a prerelease, which matters
-// to a chart's kubeVersion.
-func addEKSSuffix(resp *http.Response) error {
+// reportEKSVersion makes a /version response name the cluster's minor, which an older server may play, with EKS's build
+// suffix. In semver the suffix marks a prerelease, which matters to a chart's kubeVersion.
+func reportEKSVersion(resp *http.Response, clusterVersion string) error {
 	if path.Clean(resp.Request.URL.Path) != "/version" || resp.StatusCode != http.StatusOK {
 		return nil
 	}
@@ -30,6 +31,12 @@ func addEKSSuffix(resp *http.Response) error {
 		return err
 	}
 	info.GitVersion = "v" + built.String() + catalog.BuildSuffix
+	if minor := catalog.Minor(clusterVersion); minor > int(built.Minor()) {
+		info.GitVersion = "v" + catalog.PatchVersion(clusterVersion) + catalog.BuildSuffix
+		info.Minor = strconv.Itoa(minor)
+		info.EmulationMinor = info.Minor
+		info.MinCompatibilityMinor = strconv.Itoa(minor - 1)
+	}
 	// A build with a suffix has a minor such as "27+". Newer API servers print the minor from a number.
 	if built.Minor() < 33 {
 		info.Minor += "+"

@@ -15,7 +15,12 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 )
+
+// newestPackaged is the newest Kubernetes minor that scripts/tools.sh can install.
+const newestPackaged = 34
 
 // Host is what all control planes of a sandbox share.
 type Host struct {
@@ -85,12 +90,24 @@ func (h *Host) Close() {
 	}
 }
 
-// CheckInstalled returns an error unless the programs of a Kubernetes minor are installed.
+// CheckInstalled returns an error unless the programs that run or play a Kubernetes minor are installed.
 func (h *Host) CheckInstalled(version string) error {
-	if _, err := os.Stat(h.programPath(version, "kube-apiserver")); err != nil {
+	if _, err := os.Stat(h.programPath(h.programsFor(version), "kube-apiserver")); err != nil {
 		return fmt.Errorf("the sandbox has no programs for Kubernetes %s: %w", version, err)
 	}
 	return nil
+}
+
+// programsFor returns the minor whose programs run a cluster. A minor after newestPackaged that has no programs of its
+// own is played by the newest that has.
+func (h *Host) programsFor(version string) string {
+	for catalog.Minor(version) > newestPackaged {
+		if _, err := os.Stat(h.programPath(version, "kube-apiserver")); err == nil {
+			break
+		}
+		version = catalog.AddMinors(version, -1)
+	}
+	return version
 }
 
 func (h *Host) programPath(version, name string) string {

@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"github.com/eksflow/eksflow/internal/sandbox/proc"
 )
@@ -37,14 +38,16 @@ type Plane struct {
 	admissionServers []*http.Server
 	webhook          atomic.Pointer[http.Handler]
 	ready            atomic.Bool
+	// version is the minor that the plane runs or plays. It is nil until the first Run.
+	version atomic.Pointer[string]
 	// relay is set if the plane runs no programs of its own.
 	relay *relay
 
 	mu               sync.Mutex
 	processes        []*proc.Process
 	stopLoggingExits context.CancelFunc
-	// version is that of the last Run.
-	version string
+	// programs is the minor of the programs that the last Run started.
+	programs string
 	// initialData is what etcd held when the API server first turned ready. It is nil if the plane cannot be recycled.
 	initialData map[string][]byte
 	// isRecycled is set from Recycle until the next Run, while only the API server runs.
@@ -157,7 +160,11 @@ func (p *Plane) serveTLS(addr string, handler http.Handler) (url string, err err
 // IsReady reports whether the API server is up.
 func (p *Plane) IsReady() bool { return p.ready.Load() }
 
-// Run starts the control plane at a minor version, and first stops the one that is running.
+// Version returns the minor of the last Run that succeeded. The API server may be older, if it only plays that minor.
+func (p *Plane) Version() string { return ptr.Deref(p.version.Load(), "") }
+
+// Run starts the control plane at a minor version, and first stops the one that is running, even if the same programs
+// play both.
 func (p *Plane) Run(ctx context.Context, version string) error {
 	if err := p.host.CheckInstalled(version); err != nil {
 		return err
@@ -171,18 +178,19 @@ func (p *Plane) Run(ctx context.Context, version string) error {
 	defer p.host.startLimit.Release(1)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err := p.start(ctx, version); err != nil {
+	if err := p.start(ctx, p.host.programsFor(version)); err != nil {
 		p.stop()
 		return err
 	}
+	p.version.Store(&version)
 	p.ready.Store(true)
 	p.logUnexpectedExits()
 	return nil
 }
 
-func (p *Plane) start(ctx context.Context, version string) error {
-	if !p.isRecycled || version != p.version {
-		if err := p.startAPIServer(ctx, version); err != nil {
+func (p *Plane) start(ctx context.Context, programs string) error {
+	if !p.isRecycled || programs != p.programs {
+		if err := p.startAPIServer(ctx, programs); err != nil {
 			return err
 		}
 	}
@@ -192,10 +200,10 @@ func (p *Plane) start(ctx context.Context, version string) error {
 }
 
 // startAPIServer stops all that runs, starts an API server and waits until it is ready.
-func (p *Plane) startAPIServer(ctx context.Context, version string) error {
+func (p *Plane) startAPIServer(ctx context.Context, programs string) error {
 	p.stop()
-	isFirstStart := p.version == ""
-	p.version = version
+	isFirstStart := p.programs == ""
+	p.programs = programs
 	p.initialData = nil
 	if err := p.launch(ctx, "kube-apiserver", p.apiServerArgs()); err != nil {
 		return err
@@ -214,7 +222,7 @@ func (p *Plane) launch(ctx context.Context, name string, args []string) error {
 		return err
 	}
 	process, err := proc.Start(proc.Command{
-		Path: p.host.programPath(p.version, name), Args: args, Env: environment, Dir: p.dir,
+		Path: p.host.programPath(p.programs, name), Args: args, Env: environment, Dir: p.dir,
 	})
 	if err == nil {
 		p.processes = append(p.processes, process)

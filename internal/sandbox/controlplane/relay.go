@@ -53,6 +53,7 @@ func (p *Plane) relayTo(ctx context.Context, version string) error {
 			}
 		},
 	})
+	p.version.Store(&version)
 	p.ready.Store(true)
 	return nil
 }

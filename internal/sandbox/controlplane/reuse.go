@@ -31,12 +31,13 @@ type idlePlane struct {
 	since time.Time
 }
 
-// TakeIdlePlane returns a recycled plane of that version, or nil if there is none. As with NewPlane, call Run next.
+// TakeIdlePlane returns a recycled plane that can run that version, or nil. As with NewPlane, call Run next.
 func (h *Host) TakeIdlePlane(version string, webhook http.Handler) *Plane {
+	programs := h.programsFor(version)
 	h.idleMu.Lock()
 	defer h.idleMu.Unlock()
 	i := slices.IndexFunc(h.idle, func(p idlePlane) bool {
-		return p.version == version && time.Since(p.since) >= minIdleTime
+		return p.programs == programs && time.Since(p.since) >= minIdleTime
 	})
 	if i < 0 {
 		return nil

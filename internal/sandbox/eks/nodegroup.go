@@ -19,6 +19,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/images"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
@@ -194,7 +195,8 @@ func (g *nodegroupSettings) setDefaults(version string, t *ec2api.TemplateVersio
 // setImage sets the nodes' version and AMI. If t is nil, the group keeps its launch template.
 func (g *nodegroupSettings) setImage(version, release string, t *ec2api.TemplateVersion) {
 	g.Version = version
-	g.ReleaseVersion = cmp.Or(release, catalog.PatchVersion(version)+"-20251103")
+	date := max("20251103", images.FirstReleaseDate(version))
+	g.ReleaseVersion = cmp.Or(release, catalog.PatchVersion(version)+"-"+date)
 	if t != nil {
 		g.LaunchTemplate = t.Ref()
 		if t.ImageID != "" {

@@ -68,7 +68,7 @@ func al2(version, arch, variant string) Image {
 }
 
 func bottlerocket(version, arch, archInName string) Image {
-	return withName("bottlerocket-aws-k8s-"+version+"-"+archInName+"-v1.51.0-47438798", Image{
+	return withName("bottlerocket-aws-k8s-"+version+"-"+archInName+"-v1.70.0-59b0684a", Image{
 		Kubernetes: version, OS: "Bottlerocket OS", Architecture: arch, Owner: bottlerocketAccount,
 		Parameter: "/aws/service/bottlerocket/aws-k8s-" + version + "/" + arch + "/latest/image_id",
 	})

@@ -18,10 +18,11 @@ type release struct {
 var firstReleases = map[string]release{
 	"1.28": {"20230926", 15}, "1.29": {"20240117", 17}, "1.30": {"20240522", 20}, "1.31": {"20240924", 22},
 	"1.32": {"20250123", 30}, "1.33": {"20250519", 39}, "1.34": {"20250930", 47},
+	"1.35": {"20260114", 53}, "1.36": {"20260529", 61}, "1.37": {"20260930", 66},
 }
 
 var (
-	newestRelease = release{"20261201", 51}
+	newestRelease = release{"20261201", 70}
 
 	datedParameter     = regexp.MustCompile(`^(.+/)(amazon-eks-[\w.-]+-v)(\d{8})/image_id$`)
 	numberedParameter  = regexp.MustCompile(`^(/aws/service/bottlerocket/.+/)1\.(\d+)\.\d+/image_id$`)
@@ -35,20 +36,24 @@ func FindByParameter(parameter string) (Image, bool) {
 		newest, found := FindByParameter(match[1] + "recommended/image_id")
 		last, sameKind := strings.CutPrefix(newest.Name, match[2])
 		date := match[3]
-		return withName(match[2]+date, newest), found && sameKind && firstRelease(newest).date <= date && date <= last
+		released := FirstReleaseDate(newest.Kubernetes) <= date && date <= last
+		return withName(match[2]+date, newest), found && sameKind && released
 	}
 	if match := numberedParameter.FindStringSubmatch(parameter); match != nil {
 		newest, found := FindByParameter(match[1] + "latest/image_id")
 		number, _ := strconv.Atoi(match[2]) // too many digits give no release
 		name := bottlerocketNumber.ReplaceAllString(newest.Name, "-v1."+match[2]+".0-")
-		released := firstRelease(newest).bottlerocket <= number && number <= newestRelease.bottlerocket
+		released := firstRelease(newest.Kubernetes).bottlerocket <= number && number <= newestRelease.bottlerocket
 		return withName(name, newest), found && released
 	}
 	return find(func(image Image) bool { return image.Parameter == parameter })
 }
 
-func firstRelease(image Image) release {
-	if first, known := firstReleases[image.Kubernetes]; known {
+// FirstReleaseDate returns the date of a minor's first EKS-optimized image, as in 20250519.
+func FirstReleaseDate(version string) string { return firstRelease(version).date }
+
+func firstRelease(version string) release {
+	if first, known := firstReleases[version]; known {
 		return first
 	}
 	return newestRelease

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 )
 
 const (
@@ -134,10 +136,18 @@ func (g Group) newNode(zone string) *corev1.Node {
 			}},
 			NodeInfo: corev1.NodeSystemInfo{
 				KubeletVersion: t.KubeletVersion, OSImage: t.OSImage, OperatingSystem: "linux",
-				Architecture: t.Architecture, ContainerRuntimeVersion: "containerd://1.7.27",
+				Architecture: t.Architecture, ContainerRuntimeVersion: containerRuntime(t.KubeletVersion),
 			},
 		},
 	}
+}
+
+// containerRuntime returns the runtime of EKS's images, which moved to containerd 2.1 with 1.34.
+func containerRuntime(kubeletVersion string) string {
+	if catalog.Minor(kubeletVersion) < 34 {
+		return "containerd://1.7.27"
+	}
+	return "containerd://2.1.4"
 }
 
 // Terminate deletes nodes and their pods, ignoring PodDisruptionBudgets.
