@@ -34,11 +34,11 @@ var imageKinds = []struct {
 		OptimizedPath + "amazon-linux-2${1}/recommended/image_id",
 	},
 	{
-		regexp.MustCompile(`^bottlerocket-aws-k8s-(?P<minor>1\.\d+)(-nvidia|-fips)?-x86_64-v`),
+		regexp.MustCompile(`^bottlerocket-aws-k8s-(?P<minor>1\.\d+)(-nvidia|-fips|-nvidia-fips)?-x86_64-v`),
 		"/aws/service/bottlerocket/aws-k8s-%s${2}/x86_64/latest/image_id",
 	},
 	{
-		regexp.MustCompile(`^bottlerocket-aws-k8s-(?P<minor>1\.\d+)(-nvidia|-fips)?-aarch64-v`),
+		regexp.MustCompile(`^bottlerocket-aws-k8s-(?P<minor>1\.\d+)(-nvidia|-fips|-nvidia-fips)?-aarch64-v`),
 		"/aws/service/bottlerocket/aws-k8s-%s${2}/arm64/latest/image_id",
 	},
 	{

@@ -20,6 +20,9 @@ func TestImageNameGivesItsVersionAndParameter(t *testing.T) {
 		Name: "resolve:ssm:/aws/service/bottlerocket/aws-k8s-1.33/x86_64/latest/image_id", Version: 33,
 		Parameter: "/aws/service/bottlerocket/aws-k8s-%s/x86_64/latest/image_id",
 	}, {
+		Name: "bottlerocket-aws-k8s-1.35-nvidia-fips-x86_64-v1.53.0-abc", Version: 35,
+		Parameter: "/aws/service/bottlerocket/aws-k8s-%s-nvidia-fips/x86_64/latest/image_id",
+	}, {
 		Name: "golden-1.33",
 	}} {
 		require.Equal(t, want, Parse(want.Name))
