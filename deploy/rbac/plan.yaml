@@ -5,7 +5,7 @@ metadata:
   name: eksflow-plan
 rules:
   - apiGroups: [""]
-    resources: [namespaces, nodes, persistentvolumes, pods]
+    resources: [namespaces, nodes, persistentvolumes, pods, services]
     verbs: [list]
   - apiGroups: [""]
     resources: [services]
@@ -43,7 +43,17 @@ rules:
   - apiGroups: [karpenter.k8s.aws]
     resources: [ec2nodeclasses]
     verbs: [list]
-  # The kinds that lose an API version between 1.31 and 1.34, in an upgrade or a rollback.
+  # Without these three rules, or the list of Services, the plan says what was not checked and the run continues.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [list]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
+  - apiGroups: [crd.k8s.amazonaws.com]
+    resources: [eniconfigs]
+    verbs: [list]
+  # The kinds that lose an API version between 1.31 and 1.37, in an upgrade or a rollback.
   - apiGroups: [flowcontrol.apiserver.k8s.io]
     resources: [flowschemas, prioritylevelconfigurations]
     verbs: [list]
@@ -54,13 +64,22 @@ rules:
     resources: [ipaddresses, servicecidrs]
     verbs: [list]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
+    resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list]
   - apiGroups: [storage.k8s.io]
     resources: [volumeattributesclasses]
     verbs: [list]
   - apiGroups: [coordination.k8s.io]
     resources: [leasecandidates]
+    verbs: [list]
+  - apiGroups: [certificates.k8s.io]
+    resources: [clustertrustbundles, podcertificaterequests]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups, workloads]
+    verbs: [list]
+  - apiGroups: [storagemigration.k8s.io]
+    resources: [storageversionmigrations]
     verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

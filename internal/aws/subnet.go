@@ -28,9 +28,42 @@ func (s *Session) SubnetZones(ctx context.Context, subnetIDs []string) (map[stri
 	return zones, err
 }
 
+// Subnet is a subnet's zone and its free IPv4 addresses.
+type Subnet struct {
+	Zone, VPC string
+	Free      int
+}
+
+// Subnets describes each subnet that exists, by ID.
+func (s *Session) Subnets(ctx context.Context, subnetIDs []string) (map[string]Subnet, error) {
+	subnets, err := s.subnets(ctx, subnetIDs)
+	return subnetsByID(subnets), err
+}
+
+// DiscoverableSubnets describes the subnets of a VPC that are tagged for the VPC CNI to discover, by ID.
+func (s *Session) DiscoverableSubnets(ctx context.Context, vpc string) (map[string]Subnet, error) {
+	subnets, err := s.subnetsWhere(ctx, append(Filter("vpc-id", vpc), Filter("tag-key", "kubernetes.io/role/cni")...))
+	return subnetsByID(subnets), err
+}
+
+func subnetsByID(subnets []types.Subnet) map[string]Subnet {
+	byID := map[string]Subnet{}
+	for _, subnet := range subnets {
+		byID[aws.ToString(subnet.SubnetId)] = Subnet{
+			Zone: aws.ToString(subnet.AvailabilityZone), VPC: aws.ToString(subnet.VpcId),
+			Free: int(aws.ToInt32(subnet.AvailableIpAddressCount)),
+		}
+	}
+	return byID
+}
+
 func (s *Session) subnets(ctx context.Context, ids []string) ([]types.Subnet, error) {
 	// Use a filter: with a list of IDs, EC2 fails the whole call if one does not exist.
-	pages := ec2.NewDescribeSubnetsPaginator(s.EC2(), &ec2.DescribeSubnetsInput{Filters: Filter("subnet-id", ids...)})
+	return s.subnetsWhere(ctx, Filter("subnet-id", ids...))
+}
+
+func (s *Session) subnetsWhere(ctx context.Context, filters []types.Filter) ([]types.Subnet, error) {
+	pages := ec2.NewDescribeSubnetsPaginator(s.EC2(), &ec2.DescribeSubnetsInput{Filters: filters})
 	return AllPages(ctx, pages, func(page *ec2.DescribeSubnetsOutput) []types.Subnet { return page.Subnets })
 }
 

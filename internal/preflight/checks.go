@@ -16,6 +16,7 @@ var checks = []check{
 	helmConfigMapsCheck,
 	liveObjectsCheck,
 	kubeProxySkewCheck,
+	kubeProxyIPVSCheck,
 	selfManagedAddonCheck,
 	disruptionBudgetCheck,
 	bypassedBudgetCheck,
@@ -27,6 +28,14 @@ var checks = []check{
 	toleratesCordonCheck,
 	fargateProfileCheck,
 	subnetAddressesCheck,
+	surgeAddressesCheck,
+	cgroupV1Check,
+	kubeletFlagsCheck,
+	containerdCheck,
+	gitRepoVolumeCheck,
+	podAddressFormatCheck,
+	networkAddressFormatCheck,
+	versionChangesCheck,
 	singleReplicaCheck,
 	barePodCheck,
 	placementCheck,
@@ -57,6 +66,22 @@ func always(plan.PreflightScope) bool { return true }
 func movesControlPlane(scope plan.PreflightScope) bool { return scope.From != scope.To }
 
 func isUpgrade(scope plan.PreflightScope) bool { return scope.From < scope.To }
+
+// crosses reports whether the plan upgrades the control plane to a minor, or through it.
+func crosses(scope plan.PreflightScope, minor api.Version) bool {
+	return scope.From < minor && minor <= scope.To
+}
+
+// mayStartKubelets reports whether the plan may move nodes to a minor or a later one. Nodes can lag the control plane,
+// so that includes a plan that starts there.
+func mayStartKubelets(scope plan.PreflightScope, minor api.Version) bool {
+	return crosses(scope, minor) || minor <= scope.From && scope.From <= scope.To && launchesNodes(scope)
+}
+
+// launchesNodes reports whether the plan has old nodes replaced by new ones.
+func launchesNodes(scope plan.PreflightScope) bool {
+	return drainsNodes(scope) || len(scope.Forced) > 0
+}
 
 // drainsNodes reports whether the plan evicts pods, and so is subject to their disruption budgets.
 func drainsNodes(scope plan.PreflightScope) bool {

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,12 +25,35 @@ type node struct {
 	edits        nodeEdits
 	// daemonCommands has the commands of its DaemonSet pods that may run kubectl. It is set when the pods are listed.
 	daemonCommands string
+	annotations    map[string]string
+	// containerRuntime is as the kubelet reports it: containerd://2.1.4.
+	containerRuntime string
+	maxPods          int
+	// network is set when the pods are listed.
+	network nodeNetwork
+}
+
+// nodeNetwork counts a node's pods that have an address of their own.
+type nodeNetwork struct {
+	pods, daemonPods int
+	runsVPCCNI       bool
+}
+
+func (n *nodeNetwork) add(p *corev1.Pod, owner workload) {
+	n.runsVPCCNI = n.runsVPCCNI || owner == vpcCNIWorkload
+	if !p.Spec.HostNetwork {
+		n.pods++
+		if owner.kind == "DaemonSet" {
+			n.daemonPods++
+		}
+	}
 }
 
 func nodeOf(n *corev1.Node) *node {
 	return &node{
 		Node: observe.NodeOf(n), labels: n.Labels, doNotDisrupt: n.Annotations[doNotDisruptKey] == "true",
-		taints: n.Spec.Taints, cordoned: n.Spec.Unschedulable, edits: editsOf(n),
+		taints: n.Spec.Taints, cordoned: n.Spec.Unschedulable, edits: editsOf(n), annotations: n.Annotations,
+		containerRuntime: n.Status.NodeInfo.ContainerRuntimeVersion, maxPods: int(n.Status.Allocatable.Pods().Value()),
 	}
 }
 
@@ -42,6 +66,17 @@ func markReplaced(nodes map[string]*node, scope plan.PreflightScope) {
 				return s.Group == n.Group && s.RemovedNodes > 0
 			})
 	}
+}
+
+// nodesWhere returns the nodes that match, sorted by name.
+func nodesWhere(nodes map[string]*node, keep func(*node) bool) (kept []*node) {
+	for _, n := range nodes {
+		if keep(n) {
+			kept = append(kept, n)
+		}
+	}
+	slices.SortFunc(kept, func(a, b *node) int { return cmp.Compare(a.Name, b.Name) })
+	return kept
 }
 
 // restrictionOn returns the change that scales down, taints or unlabels the node's group, or the zero value.

@@ -30,6 +30,8 @@ type pod struct {
 	taskRunner string
 	// constraints is set if it must leave its node, or its node's group is scaled down, tainted or loses a label.
 	constraints *constraints
+	// outdated has what a newer Kubernetes refuses in its spec.
+	outdated outdatedSpec
 }
 
 func (p pod) String() string { return p.namespace + "/" + p.name }
@@ -72,6 +74,7 @@ func (r *podSummaries) add(p *corev1.Pod) {
 	if summary.owner.kind == "DaemonSet" {
 		on.daemonCommands += kubectlCommands(p.Spec)
 	}
+	on.network.add(p, summary.owner)
 	squeeze := restrictionOn(on, r.scope)
 	losesProfile := on.Kind == plan.FargateNode &&
 		slices.Contains(r.scope.DeletedProfiles, p.Labels[kube.FargateProfileLabel])
@@ -97,7 +100,7 @@ func podOf(p *corev1.Pod, on *node) pod {
 		namespace: p.Namespace, name: p.Name, labels: p.Labels, owner: ownerOf(p), node: on,
 		tolerations: p.Spec.Tolerations, recreatable: kube.IsSafelyRecreated(p), taskRunner: cleanup.TaskRunnerOf(p),
 		running: p.Status.Phase == corev1.PodRunning, terminating: p.DeletionTimestamp != nil,
-		doNotDisrupt: p.Annotations[doNotDisruptKey],
+		doNotDisrupt: p.Annotations[doNotDisruptKey], outdated: outdatedIn(&p.Spec),
 		ready: slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 		}),

@@ -130,11 +130,11 @@ func TestOnlyRelevantChecksRun(t *testing.T) {
 		return strings.Join(slices.Compact(names), " ")
 	}
 	require.Empty(t, applying(plan.PreflightScope{From: 33, To: 33}))
-	require.Equal(t, "webhook single-replica bare-pod placement data-loss", applying(plan.PreflightScope{
-		From: 33, To: 33, Forced: []string{"web"},
-	}))
+	require.Equal(t, "webhook surge-addresses single-replica bare-pod placement data-loss",
+		applying(plan.PreflightScope{From: 33, To: 33, Forced: []string{"web"}}))
 	require.Equal(t,
-		"disruption-budget webhook do-not-disrupt tolerates-cordon single-replica bare-pod placement data-loss",
+		"disruption-budget webhook do-not-disrupt tolerates-cordon surge-addresses single-replica bare-pod placement "+
+			"data-loss",
 		applying(plan.PreflightScope{From: 33, To: 33, NodeKinds: []plan.NodeKind{plan.AutoModeNode}}))
 	require.Equal(t, "removed-api self-managed-addon webhook api-service karpenter-version karpenter-image "+
 		"subnet-addresses end-of-support eks-insights",
@@ -191,7 +191,7 @@ func TestReportIsCapped(t *testing.T) {
 		}
 		data, err := json.Marshal(report(all, nil))
 		require.NoError(t, err)
-		require.Less(t, len(data), 400_000)
+		require.Less(t, len(data), 600_000, "under a third of Temporal's 2 MB, which leaves room for the plan")
 	})
 }
 

@@ -23,6 +23,15 @@ func isRefused(err error) bool {
 // specific to one check.
 func isTransient(err error) bool { return !isDenied(err) && !isRefused(err) }
 
+// notCheckedIfDenied turns a denied read into a not-checked entry. It is for a check that a role may predate, which
+// must not stop that role's runs.
+func notCheckedIfDenied(findings []api.Finding, err error, what string) ([]api.Finding, error) {
+	if err == nil || !isDenied(err) {
+		return findings, err
+	}
+	return append(findings, notChecked(wholeCluster, "%s, since a read was denied: %s", what, causeOf(err))), nil
+}
+
 // errorFinding returns the finding of a check that could not run.
 func (c check) errorFinding(err error) api.Finding {
 	switch {

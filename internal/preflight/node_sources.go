@@ -1,0 +1,253 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/observe"
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// nodeSource is a group or a NodePool that will launch new nodes.
+type nodeSource struct {
+	// object names it in a finding.
+	object string
+	method replaceMethod
+	// nodes are the present nodes that the new ones replace.
+	nodes   []*node
+	subnets []string
+	// atOnce is the maxUnavailable of a managed roll. Otherwise it is how many nodes are added before any is removed.
+	atOnce int
+	// begun is set if some of the new nodes exist already.
+	begun bool
+
+	// A group boots from its template, and a NodePool from its class.
+	template api.LaunchTemplate
+	class    *launchClass
+}
+
+// replaceMethod is how a source's nodes are replaced.
+type replaceMethod int
+
+const (
+	managedRoll replaceMethod = iota
+	// minimalRoll is a managed roll that terminates before it launches.
+	minimalRoll
+	selfManagedRoll
+	groupReplacement
+	poolDrift
+)
+
+// listNodeSources returns what launches nodes during the plan. templateVersions has the launch template version that a
+// group moves to, by the group's name.
+func (s *clusterState) listNodeSources(ctx context.Context, templateVersions map[string]string) ([]nodeSource, error) {
+	nodes, err := s.nodes()
+	if err != nil {
+		return nil, err
+	}
+	var sources []nodeSource
+	for _, name := range plan.SortedUnique(slices.Concat(s.Scope.Groups, s.Scope.Forced)) {
+		if slices.Contains(s.Scope.After.Leaving, name) || s.isCreated(name) {
+			continue
+		}
+		read := s.readManagedGroup
+		if _, isSelfManaged := s.Scope.ScalingGroups[name]; isSelfManaged {
+			read = s.readSelfManagedGroup
+		}
+		source, err := read(ctx, name, nodes)
+		if aws.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if version := templateVersions[name]; version != "" {
+			source.template.Version = version
+		}
+		sources = append(sources, source)
+	}
+	for _, created := range s.Scope.After.Created {
+		if created.Replaces != "" {
+			sources = append(sources, replacementSource(created, nodes))
+		}
+	}
+	pools, err := s.listPoolSources(ctx, nodes)
+	return append(sources, pools...), err
+}
+
+func (s *clusterState) isCreated(group string) bool {
+	return slices.ContainsFunc(s.Scope.After.Created, func(g plan.NewNodeGroup) bool { return g.Name == group })
+}
+
+func managedNodesOf(nodes map[string]*node, group string) []*node {
+	return nodesWhere(nodes, func(n *node) bool { return n.Kind == plan.ManagedNode && n.Group == group })
+}
+
+func hasMixedKubelets(nodes []*node) bool {
+	return slices.ContainsFunc(nodes, func(n *node) bool { return n.Kubelet != nodes[0].Kubelet })
+}
+
+func (s *clusterState) readManagedGroup(ctx context.Context, name string, nodes map[string]*node) (nodeSource, error) {
+	described, err := s.Cluster.AWS.NodeGroup(ctx, s.Cluster.Name, name)
+	if err != nil {
+		return nodeSource{}, err
+	}
+	return managedSource(name, observe.NodeGroupOf(*described).Spec, managedNodesOf(nodes, name)), nil
+}
+
+func managedSource(name string, group api.NodeGroup, nodes []*node) nodeSource {
+	source := nodeSource{
+		object: api.Resource{Kind: api.ResourceNodeGroup, Name: name}.String(), method: managedRoll, nodes: nodes,
+		subnets: group.Subnets, atOnce: int(awssdk.ToInt32(group.UpdateConfig.MaxUnavailable)),
+		begun: hasMixedKubelets(nodes), template: group.LaunchTemplate,
+	}
+	if percent := group.UpdateConfig.MaxUnavailablePercentage; percent != nil {
+		source.atOnce = ceilDiv(len(nodes)*int(*percent), 100)
+	}
+	if group.UpdateConfig.UpdateStrategy == types.NodegroupUpdateStrategiesMinimal {
+		source.method = minimalRoll
+	}
+	return source
+}
+
+func (s *clusterState) readSelfManagedGroup(
+	ctx context.Context, name string, nodes map[string]*node,
+) (nodeSource, error) {
+	group, err := s.Cluster.AWS.ScalingGroup(ctx, name)
+	if err != nil {
+		return nodeSource{}, err
+	}
+	own := nodesWhere(nodes, func(n *node) bool { return slices.Contains(s.Scope.ScalingGroups[name], n.Name) })
+	source := nodeSource{
+		object: api.Resource{Kind: api.ResourceScalingGroup, Name: name}.String(), method: selfManagedRoll, nodes: own,
+		subnets: strings.Fields(strings.ReplaceAll(awssdk.ToString(group.VPCZoneIdentifier), ",", " ")), atOnce: 1,
+		begun: group.Tag(observe.SurgeTag) != "",
+	}
+	if template := group.Template(); template != nil {
+		source.template.ID = awssdk.ToString(template.LaunchTemplateId)
+		source.template.Version = awssdk.ToString(template.Version)
+	}
+	return source, nil
+}
+
+// replacementSource describes a new group that starts at the size of the one that it replaces, unless it has its own.
+func replacementSource(created plan.NewNodeGroup, nodes map[string]*node) nodeSource {
+	old := managedNodesOf(nodes, created.Replaces)
+	size := int(ptr.Deref(created.ScalingConfig.DesiredSize, int32(len(old))))
+	launched := len(managedNodesOf(nodes, created.Name))
+	return nodeSource{
+		object: api.Resource{Kind: api.ResourceNodeGroup, Name: created.Replaces}.String(), method: groupReplacement,
+		nodes: old, subnets: created.Subnets, atOnce: max(size-launched, 0), begun: launched > 0,
+		template: created.LaunchTemplate,
+	}
+}
+
+// launchPool has the fields of a NodePool that decide how many nodes it replaces at once.
+type launchPool struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Disruption struct {
+			Budgets []struct {
+				Nodes    string   `json:"nodes"`
+				Schedule string   `json:"schedule"`
+				Reasons  []string `json:"reasons"`
+			} `json:"budgets"`
+		} `json:"disruption"`
+	} `json:"spec"`
+}
+
+// launchClass has the fields of an EC2NodeClass that decide where and how its nodes boot.
+type launchClass struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		AMISelectorTerms []struct {
+			Alias aws.AMIAlias `json:"alias"`
+		} `json:"amiSelectorTerms"`
+		UserData string `json:"userData"`
+	} `json:"spec"`
+	Status struct {
+		Subnets []struct {
+			ID string `json:"id"`
+		} `json:"subnets"`
+	} `json:"status"`
+}
+
+// family returns the family of the class's alias, or "" if it pins its images.
+func (c launchClass) family() string {
+	if len(c.Spec.AMISelectorTerms) == 0 {
+		return ""
+	}
+	return c.Spec.AMISelectorTerms[0].Alias.Family()
+}
+
+// listPoolSources returns Karpenter's NodePools. Auto Mode's are left out, since EKS owns their images and network.
+func (s *clusterState) listPoolSources(ctx context.Context, nodes map[string]*node) ([]nodeSource, error) {
+	if !movesControlPlane(s.Scope) && !slices.Contains(s.Scope.NodeKinds, plan.KarpenterNode) {
+		return nil, nil
+	}
+	pools, err := s.nodePools()
+	if err != nil || !slices.ContainsFunc(pools, func(p nodePool) bool { return !p.isAutoMode() }) {
+		return nil, err
+	}
+	client, err := s.kube()
+	if err != nil {
+		return nil, err
+	}
+	budgets, err := listCustomResources[launchPool](ctx, client, "karpenter.sh", "nodepools")
+	if err != nil {
+		return nil, err
+	}
+	classes, err := listCustomResources[launchClass](ctx, client, "karpenter.k8s.aws", "ec2nodeclasses")
+	var sources []nodeSource
+	for _, pool := range pools {
+		className := pool.Spec.Template.Spec.NodeClassRef.Name
+		class := slices.IndexFunc(classes, func(c launchClass) bool { return c.Name == className })
+		budget := slices.IndexFunc(budgets, func(p launchPool) bool { return p.Name == pool.Name })
+		if pool.isAutoMode() || class < 0 || budget < 0 ||
+			classes[class].family() == "" && slices.Contains(s.Scope.NonDriftingPools, pool.Name) {
+			continue
+		}
+		sources = append(sources, poolSource(budgets[budget], &classes[class], nodes))
+	}
+	return sources, err
+}
+
+func poolSource(pool launchPool, class *launchClass, nodes map[string]*node) nodeSource {
+	own := nodesWhere(nodes, func(n *node) bool { return n.Kind == plan.KarpenterNode && n.Pool == pool.Name })
+	source := nodeSource{object: poolName(pool.Name), method: poolDrift, nodes: own, class: class}
+	if slices.ContainsFunc(own, func(n *node) bool { return n.replaced }) {
+		source.atOnce = pool.driftBudget(len(own))
+	}
+	for _, subnet := range class.Status.Subnets {
+		source.subnets = append(source.subnets, subnet.ID)
+	}
+	return source
+}
+
+// driftBudget returns how many of its nodes a pool replaces at once. A budget that has a schedule does not always
+// apply, and one of zero only delays the drift, so neither counts.
+func (p launchPool) driftBudget(nodes int) int {
+	if len(p.Spec.Disruption.Budgets) == 0 {
+		return ceilDiv(nodes, 10) // Karpenter's default is 10%.
+	}
+	allowed := nodes
+	for _, budget := range p.Spec.Disruption.Budgets {
+		size := intstr.Parse(budget.Nodes)
+		count, _ := intstr.GetScaledValueFromIntOrPercent(&size, nodes, true) // The CRD has checked it.
+		coversDrift := len(budget.Reasons) == 0 || slices.Contains(budget.Reasons, "Drifted")
+		if count > 0 && coversDrift && budget.Schedule == "" {
+			allowed = min(allowed, count)
+		}
+	}
+	return allowed
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
