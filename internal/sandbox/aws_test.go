@@ -69,7 +69,7 @@ func TestListsArePaginated(t *testing.T) {
 }
 
 func TestUnsupportedVersionsAreListedOnlyOnRequest(t *testing.T) {
-	for includeAll, want := range map[bool]int{false: 4, true: 6} {
+	for includeAll, want := range map[bool]int{false: 7, true: 9} {
 		out, err := eksClient().
 			DescribeClusterVersions(t.Context(), &eks.DescribeClusterVersionsInput{IncludeAll: &includeAll})
 		require.NoError(t, err)
