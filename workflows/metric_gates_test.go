@@ -17,8 +17,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-func init() { readOnly = append(readOnly, "WatchMetrics") }
-
 var (
 	twoGates  = []api.HealthCheck{{Name: "errors", Alarm: "errors"}, {Name: "latency", Alarm: "latency"}}
 	errFiring = failure("metric gate errors is firing: alarm errors is in ALARM")

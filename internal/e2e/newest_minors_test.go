@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
@@ -55,6 +57,13 @@ spec:
 	require.Contains(t, fmt.Sprint(dry.Plan.Findings), "the new nodes of Auto Scaling group")
 	require.Contains(t, fmt.Sprint(dry.Plan.NotChecked), "SELinux")
 	require.False(t, containsSecret(h.history(dry), secret))
+
+	// The launch template version that the group moves to is the one that counts.
+	must(ec2.NewFromConfig(otherUserConfig()).CreateLaunchTemplateVersion(h.ctx, &ec2.CreateLaunchTemplateVersionInput{
+		LaunchTemplateId:   h.nodeGroup("old").LaunchTemplate.Id,
+		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{EbsOptimized: new(true)},
+	}))(h)
+	h.upgrade("1.35", "--dry-run", "--launch-template-version", "old=3").wantExit(0)
 
 	// With prefix delegation, no pod can start in six addresses. The mode is now in a ConfigMap, as EKS mounts it.
 	h.kubectl("-n", "kube-system", "set", "env", "daemonset/aws-node", "ENABLE_PREFIX_DELEGATION=true")

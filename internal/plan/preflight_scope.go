@@ -30,6 +30,10 @@ type PreflightScope struct {
 
 	// ScalingGroups has the nodes of each self-managed group that is rolled, forced or not.
 	ScalingGroups map[string][]string `json:"scalingGroups,omitempty"`
+	// TemplateVersions has the launch template version that a group moves to, if one was given.
+	TemplateVersions map[string]string `json:"templateVersions,omitempty"`
+	// MaxParallelGroups is how many groups roll at once. Zero means one.
+	MaxParallelGroups int `json:"maxParallelGroups,omitempty"`
 	// NonDriftingPools are the NodePools whose nodes do not follow the control plane.
 	NonDriftingPools []string `json:"stayingPools,omitempty"`
 	// Retired are the managed groups that an apply drains and deletes.

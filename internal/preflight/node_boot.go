@@ -39,7 +39,7 @@ func bootCheck(name string, minor api.Version, judge func(nodeBoot) []api.Findin
 }
 
 func (s *clusterState) listBoots(ctx context.Context, minor api.Version) ([]nodeBoot, error) {
-	sources, err := s.listNodeSources(ctx, nil)
+	sources, err := s.listNodeSources(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -47,9 +47,8 @@ const (
 	poolDrift
 )
 
-// listNodeSources returns what launches nodes during the plan. templateVersions has the launch template version that a
-// group moves to, by the group's name.
-func (s *clusterState) listNodeSources(ctx context.Context, templateVersions map[string]string) ([]nodeSource, error) {
+// listNodeSources returns what launches nodes during the plan.
+func (s *clusterState) listNodeSources(ctx context.Context) ([]nodeSource, error) {
 	nodes, err := s.nodes()
 	if err != nil {
 		return nil, err
@@ -69,7 +68,7 @@ func (s *clusterState) listNodeSources(ctx context.Context, templateVersions map
 		} else if err != nil {
 			return nil, err
 		}
-		if version := templateVersions[name]; version != "" {
+		if version := s.Scope.TemplateVersions[name]; version != "" {
 			source.template.Version = version
 		}
 		sources = append(sources, source)

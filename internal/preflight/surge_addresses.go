@@ -36,8 +36,8 @@ func findSurgeShortages(ctx context.Context, s *clusterState) ([]api.Finding, er
 	if _, err := s.pods(); err != nil { // This counts each node's pods.
 		return nil, err
 	}
-	room := surgeRoom{cni: cni, parallel: 1}
-	if room.sources, err = s.listNodeSources(ctx, nil); err != nil {
+	room := surgeRoom{cni: cni, parallel: max(s.Scope.MaxParallelGroups, 1)}
+	if room.sources, err = s.listNodeSources(ctx); err != nil {
 		return nil, err
 	}
 	ids := room.subnetIDs()

@@ -17,8 +17,13 @@ func (u *planner) preflightScope() plan.PreflightScope {
 		Waivers: slices.Concat(u.Waive, u.Progress.Waived),
 		Addons:  plan.IDs(u.state.Addons), Controllers: u.controllerScope(),
 	}
+	r.MaxParallelGroups = u.MaxParallelNodeGroups
+	r.TemplateVersions = map[string]string{}
 	for _, hop := range u.hops {
 		for _, update := range hop.nodeGroups {
+			if update.TemplateVersion != "" {
+				r.TemplateVersions[update.Name] = update.TemplateVersion
+			}
 			if update.Force {
 				r.Forced = append(r.Forced, update.Name)
 			} else {
