@@ -176,6 +176,11 @@ func (f *fleetRun) recordResult(
 		row.State = api.ClusterFailed
 		row.Detail = detailOf(result.Message)
 	}
+	if held := result.HeldNodePools; len(held) > 0 {
+		row.Attention = true
+		row.Detail = detailOf("Drift is held until the next upgrade, apply or rollback, so no drifted node is " +
+			"replaced, on NodePools: " + text.JoinFirst(held, 3) + ". " + row.Detail)
+	}
 }
 
 // detailOf shortens a message, so that a thousand rows fit in a payload.

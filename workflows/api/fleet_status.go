@@ -52,7 +52,7 @@ type FleetCluster struct {
 	PlanHash string  `json:"planHash,omitempty"`
 	// Detail is the beginning of the message of its last run.
 	Detail string `json:"detail,omitempty"`
-	// Attention is set if its upgrade ended as OutcomeNeedsAttention.
+	// Attention is set if its upgrade ended as OutcomeNeedsAttention, or left NodePools held.
 	Attention bool `json:"attention,omitempty"`
 	// Soaked is how long it has stayed healthy on the version, in this run or an earlier one.
 	Soaked Duration `json:"soaked,omitempty"`

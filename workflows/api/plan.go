@@ -54,7 +54,7 @@ type UpgradePlan struct {
 	AddonVersions AddonVersions    `json:"offers,omitempty"`
 }
 
-// NodeReplacements counts replaced nodes. It omits Karpenter and Auto Mode nodes, which are replaced at every hop.
+// NodeReplacements counts replaced nodes. It omits Karpenter and Auto Mode nodes that no hold controls.
 type NodeReplacements struct {
 	EveryHop int `json:"everyHop"`
 	Fewest   int `json:"fewest"`

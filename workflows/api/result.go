@@ -49,6 +49,8 @@ type Result struct {
 	Cluster    ClusterRef `json:"cluster"`
 	PlanHash   string     `json:"planHash,omitempty"`
 	Attention  []string   `json:"attention,omitempty"`
+	// HeldNodePools are the NodePools whose drift eksflow holds, as last read.
+	HeldNodePools []string `json:"heldNodePools,omitempty"`
 	// Kept lists what a prune left in place on purpose.
 	Kept []string `json:"kept,omitempty"`
 	// Survivors are what is left in AWS after a teardown.
