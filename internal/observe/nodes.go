@@ -38,6 +38,7 @@ func NodeOf(node *corev1.Node) plan.Node {
 		Kubelet: api.MinorOf(node.Status.NodeInfo.KubeletVersion), Ready: kube.IsNodeReady(node),
 		CreatedAt: node.CreationTimestamp.Time,
 		OSImage:   node.Status.NodeInfo.OSImage, Leaving: isTerminating(node),
+		Architecture: node.Labels[corev1.LabelArchStable],
 	}
 	n.Settling = !n.Ready && time.Since(unreadySince(node)) < plan.NodeSettleTime
 	if id := path.Base(node.Spec.ProviderID); strings.HasPrefix(id, "i-") {

@@ -30,6 +30,8 @@ func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, no
 		if err == nil {
 			err = readUpgradeHops(ctx, attempt, request.UpgradeRequest(), &live.State)
 		}
+	} else if err == nil && live.Exists && !live.NoKubeAccess {
+		live.NodePools, err = attempt.ListHeldNodePools(ctx)
 	}
 	if err == nil && request.Prune && request.Progress.Began == 0 {
 		err = planRemovals(ctx, attempt, live.Inventory, request.Items)
