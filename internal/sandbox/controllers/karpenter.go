@@ -50,6 +50,7 @@ func (k *karpenter) reconcile(ctx context.Context) error {
 	if err := errors.Join(claimsErr, poolsErr, err); err != nil {
 		return err
 	}
+	pools = slices.DeleteFunc(pools, isAutoModePool)
 	for i := range classes {
 		if class := &classes[i]; !isDeleting(class) || len(claims) == 0 && k.deletions.track(class) >= k.Delay() {
 			err = errors.Join(err,
@@ -91,7 +92,9 @@ func (k *karpenter) scale(ctx context.Context, pool *object, claims []object, im
 		}
 	}
 	live := slices.DeleteFunc(slices.Clone(owned), func(claim *object) bool { return isDeleting(claim) })
-	if next, allJoined := k.nextDrifted(live, image); next != nil && len(live) == len(owned) && !isDriftBlocked(pool) {
+	// A budget decides only whether a replacement starts.
+	mayReplace := len(live) > want || !isDriftBlocked(pool)
+	if next, allJoined := k.nextDrifted(live, image); next != nil && len(live) == len(owned) && mayReplace {
 		if len(live) > want && allJoined {
 			return k.deleteClaim(ctx, next)
 		}

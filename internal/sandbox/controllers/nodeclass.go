@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,10 +20,11 @@ var minorInName = regexp.MustCompile(`\b1\.\d\d\b`)
 
 // imageTerm is an item of an EC2NodeClass's amiSelectorTerms.
 type imageTerm struct {
-	Alias string            `json:"alias"`
-	ID    string            `json:"id"`
-	Name  string            `json:"name"`
-	Tags  map[string]string `json:"tags"`
+	Alias        string            `json:"alias"`
+	ID           string            `json:"id"`
+	Name         string            `json:"name"`
+	Tags         map[string]string `json:"tags"`
+	SSMParameter string            `json:"ssmParameter"`
 }
 
 // classStatus is what Karpenter has resolved for an EC2NodeClass. The zero value is a class that never resolved.
@@ -79,7 +81,24 @@ func (k *karpenter) syncClassStatus(ctx context.Context, class *object) error {
 		}
 	}
 	k.classes[class.GetUID()] = status
+	if found := status.amis(); !reflect.DeepEqual(found, nestedField(class, "status", "amis")) {
+		if err := k.patch(ctx, nodeClasses, class, fields{"status": fields{"amis": found}}, "status"); err != nil {
+			return ignoreStale(err)
+		}
+	}
 	return k.setConditions(ctx, nodeClasses, class, status.amisReady())
+}
+
+// amis returns the class's status.amis, which is nil if it has no image.
+func (s classStatus) amis() any {
+	if s.image.ID == "" {
+		return nil
+	}
+	arch := strings.Replace(s.image.Architecture, "x86_64", "amd64", 1)
+	return []any{fields{
+		"id": s.image.ID, "name": s.image.Name,
+		"requirements": []any{fields{"key": "kubernetes.io/arch", "operator": "In", "values": []any{arch}}},
+	}}
 }
 
 // aliasParameter returns the SSM parameter of an alias's image. The only instance type here is x86 with no
@@ -111,7 +130,10 @@ func aliasParameter(alias, version string) string {
 // resolvePinnedImage returns the image that the terms select. If they do not reveal a minor, it records the cluster's
 // minor on first use and keeps that.
 func (k *karpenter) resolvePinnedImage(terms []imageTerm) images.Image {
-	if image, _ := images.Find(terms[0].ID); image.Kubernetes != "" {
+	if image, _ := images.Find(cmp.Or(terms[0].ID, terms[0].Name)); image.Kubernetes != "" {
+		return image
+	}
+	if image, found := images.FindByParameter(terms[0].SSMParameter); found && terms[0].SSMParameter != "" {
 		return image
 	}
 	pin := fmt.Sprint(terms)

@@ -40,7 +40,7 @@ func (s *Service) prepareCompute(c *cluster) (err error) {
 		IsRoleMapped: func(ctx context.Context, role string) (bool, error) {
 			return c.access.IsNodeRole(ctx, c.plane.Client, parsePrincipal(role))
 		}}
-	c.autoMode = &nodes.AutoMode{Client: c.plane.Client}
+	c.autoMode = &nodes.AutoMode{Client: c.plane.Client, IsDriftBlocked: c.isDriftBlocked}
 	c.fargate = &nodes.Fargate{
 		Client: c.plane.Client, CA: c.plane.PKI.CA,
 		Template: func() nodes.Template { return c.nodeTemplate(s.versionReader(c)()) },
@@ -76,7 +76,10 @@ func (c *cluster) runAutoMode(ctx context.Context, compute computeConfig, versio
 	if compute.nodeCount() > 0 {
 		c.access.EnsureEntry(parsePrincipal(compute.NodeRoleARN), access.AutoMode)
 	}
-	c.autoMode.SetDesired(c.nodeTemplate(version), compute.nodeCount())
+	if err := c.syncBuiltInPools(ctx, compute); err != nil {
+		return err
+	}
+	c.autoMode.SetDesired(c.nodeTemplate(version), compute.nodeCount(), compute.poolOfNode())
 	_, err := c.autoMode.Reconcile(ctx)
 	return err
 }
@@ -84,7 +87,7 @@ func (c *cluster) runAutoMode(ctx context.Context, compute computeConfig, versio
 // setAutoModeVersion makes Auto Mode, if it is enabled, move its node to a minor in the background.
 func (c *cluster) setAutoModeVersion(compute computeConfig, version string) {
 	if compute.nodeCount() > 0 {
-		c.autoMode.SetDesired(c.nodeTemplate(version), compute.nodeCount())
+		c.autoMode.SetDesired(c.nodeTemplate(version), compute.nodeCount(), compute.poolOfNode())
 	}
 }
 

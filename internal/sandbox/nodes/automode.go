@@ -8,11 +8,15 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 )
 
-const autoModePeriod = 250 * time.Millisecond
+const (
+	autoModePeriod = 250 * time.Millisecond
+	poolLabel      = "karpenter.sh/nodepool"
+)
 
 // HasDoNotDisrupt reports whether Karpenter and Auto Mode must leave a pod running.
 func HasDoNotDisrupt(pod *corev1.Pod) bool {
@@ -22,6 +26,8 @@ func HasDoNotDisrupt(pod *corev1.Pod) bool {
 // AutoMode manages Auto Mode's nodes, and replaces those of another version.
 type AutoMode struct {
 	Client kubernetes.Interface
+	// IsDriftBlocked reports whether a NodePool's budgets keep its drifted nodes now.
+	IsDriftBlocked func(ctx context.Context, pool string) (bool, error)
 
 	desired atomic.Pointer[autoModeState]
 
@@ -34,13 +40,15 @@ type AutoMode struct {
 type autoModeState struct {
 	template Template
 	size     int
+	// pool is the NodePool of new nodes.
+	pool string
 }
 
-// SetDesired sets the desired template and node count. It does not block.
-func (a *AutoMode) SetDesired(t Template, size int) {
+// SetDesired sets the desired template and node count, and the NodePool of new nodes. It does not block.
+func (a *AutoMode) SetDesired(t Template, size int, pool string) {
 	t.OSImage = "Bottlerocket (EKS Auto)"
 	t.Labels = map[string]string{ComputeType: "auto"}
-	a.desired.Store(&autoModeState{t, size})
+	a.desired.Store(&autoModeState{t, size, pool})
 }
 
 // Run reconciles until ctx ends. The next reconcile retries after any failure.
@@ -65,14 +73,14 @@ func (a *AutoMode) Reconcile(ctx context.Context) (done bool, err error) {
 	if desired == a.reached {
 		return true, nil
 	}
-	done, err = a.syncNodes(ctx, Group{Client: a.Client, Template: desired.template}, desired.size)
+	done, err = a.syncNodes(ctx, Group{Client: a.Client, Template: desired.template}, desired.size, desired.pool)
 	if done && err == nil {
 		a.reached = desired
 	}
 	return done, err
 }
 
-func (a *AutoMode) syncNodes(ctx context.Context, g Group, size int) (done bool, err error) {
+func (a *AutoMode) syncNodes(ctx context.Context, g Group, size int, pool string) (done bool, err error) {
 	if size == 0 {
 		return true, g.Scale(ctx, 0)
 	}
@@ -82,10 +90,18 @@ func (a *AutoMode) syncNodes(ctx context.Context, g Group, size int) (done bool,
 	}
 	var outdated []string
 	for _, node := range members {
-		if node.Status.NodeInfo.KubeletVersion != g.Template.KubeletVersion {
-			outdated = append(outdated, node.Name)
+		if node.Status.NodeInfo.KubeletVersion == g.Template.KubeletVersion {
+			continue
+		}
+		outdated = append(outdated, node.Name)
+		// A budget decides only whether a replacement starts.
+		if len(members) <= size {
+			if blocked, err := a.IsDriftBlocked(ctx, node.Labels[poolLabel]); blocked || err != nil {
+				return false, err
+			}
 		}
 	}
+	g.Template.Labels = labels.Merge(g.Template.Labels, labels.Set{poolLabel: pool})
 	// After a rollback, the node that was being drained may have the desired version again.
 	if a.draining != "" && !slices.Contains(outdated, a.draining) {
 		if err := g.cordon(ctx, []string{a.draining}, false); err != nil {
