@@ -6,6 +6,7 @@ import (
 	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // DrainNode cordons a node, removes it from load balancers and evicts its pods. It returns the pods that were
@@ -23,7 +24,10 @@ func (a *Activities) RestoreNodes(ctx context.Context, call Call, group string) 
 	})
 }
 
-// AwaitDrift waits until Karpenter and Auto Mode have replaced every node that they are going to.
-func (a *Activities) AwaitDrift(ctx context.Context, call Call, update plan.VersionUpdate) (Done, error) {
-	return runNoResult(ctx, a, call, nodes.NewDriftWait(update).Wait)
+// AwaitDrift waits until Karpenter and Auto Mode have replaced every node that they are going to, other than those of
+// skipped pools.
+func (a *Activities) AwaitDrift(
+	ctx context.Context, call Call, update plan.VersionUpdate, skipped []api.Resource,
+) (Done, error) {
+	return runNoResult(ctx, a, call, nodes.NewDriftWait(update, skipped).Wait)
 }

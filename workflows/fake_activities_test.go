@@ -228,7 +228,9 @@ func (c *clusters) EvictProfilePods(_ context.Context, call call, _ string, waiv
 }
 
 func (c *clusters) AwaitDrift(_ context.Context, call call, update plan.VersionUpdate) error {
-	return c.replaceNodes(call, update, func(node plan.Node) bool { return node.Kind == plan.KarpenterNode })
+	return c.replaceNodes(call, update, func(node plan.Node) bool {
+		return node.Kind == plan.KarpenterNode && node.Pool == ""
+	})
 }
 
 func (c *clusters) replaceNodes(call call, update plan.VersionUpdate, match func(plan.Node) bool) error {

@@ -50,7 +50,7 @@ const (
 var readOnly = []string{
 	"FindCluster", "CheckKubernetesAccess", "FindLockHolder", "AwaitLockRelease", "PlanUpgrade", "PlanRollback",
 	"PlanApply", "PlanItem", "PlanTeardown", "Preflight", "Verify", "IsBaselineOpen", "AwaitHealth", "WatchHealth",
-	"ReadRolloutRecord", "ReadClusterFile", "RunHealthCheck",
+	"ReadRolloutRecord", "ReadClusterFile", "RunHealthCheck", "ReadHolds",
 }
 
 // clusters stands in for the activities, and keeps its state from one run to the next. Its exported methods are in
@@ -72,6 +72,8 @@ type clusters struct {
 
 	// broken clusters fail every EKS update, and sick ones the health check that CheckCluster makes.
 	broken, sick map[string]bool
+	// stalled NodePools replace no node.
+	stalled map[string]bool
 	// regressions are how long each watch runs before it finds one. Later watches find none.
 	regressions []time.Duration
 	// findings are what the preflight finds.
@@ -190,6 +192,7 @@ func (c *clusters) registerActivities() {
 	// Only a mock can take simulated time.
 	const anything = mock.Anything
 	c.env.OnActivity("AwaitUpdate", anything, anything, anything).After(updateTime).Return(c.AwaitUpdate)
+	c.env.OnActivity("AwaitNodePool", anything, anything, anything).After(updateTime).Return(c.AwaitNodePool)
 	c.env.OnActivity("AwaitLockRelease", anything, anything).After(2 * updateTime).Return(c.AwaitLockRelease)
 	c.env.OnActivity("WatchHealth", anything, anything).AfterFn(c.nextRegression).
 		Return(failure("a workload regressed"))

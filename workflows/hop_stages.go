@@ -47,9 +47,9 @@ func (u *upgradeRun) noteUpdate(update plan.VersionUpdate) {
 		what = fmt.Sprintf("the update of %s to %s", update.Resource, update.To)
 	}
 	u.Gate.NoteChange(what)
-	// These start as soon as the control plane is upgraded, so a gate cannot tell which of the two caused a
-	// regression.
-	if u.hop.Await != nil && !update.Disruptive() {
+	// Without a hold, these start as soon as the control plane is upgraded, so a gate cannot tell which of the two
+	// caused a regression.
+	if u.hop.Await != nil && !update.Disruptive() && (!u.hop.HoldsDrift || u.Holds.AnyLost()) {
 		u.Gate.NoteChange(selfReplacement)
 	}
 }

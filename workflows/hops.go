@@ -138,6 +138,10 @@ func (u *upgradeRun) runHop(ctx workflow.Context, p *plan.Plan) (run.HopState, e
 			return run.HopReplan, err
 		}
 	}
+	if u.hop.Version != p.Hops[0].Version && !u.Gate.RollingBack {
+		u.Holds.BeginHop()
+	}
+	u.Holds.NotePlan(p)
 	u.hop = p.Hops[0]
 	u.hopActions = inHop(u.hop, p.Actions)
 	work := func(ctx workflow.Context) error { return u.order(u, u.hop).Run(ctx, u.hopActions) }

@@ -51,16 +51,16 @@ func UpgradeCluster(ctx workflow.Context, input validate.Input[api.UpgradeInput]
 // upgradeOrder lists the stages of one hop. Each finishes before the next starts.
 func (u *upgradeRun) upgradeOrder(hop plan.Hop) run.Stages {
 	return run.Stages{
-		u.recordHooks(hop),
+		u.holdNodePools(hop), u.recordHooks(hop),
 		u.hooksAt(api.BeforeControlPlane), u.releasesAt(api.BeforeControlPlane), run.Always(u.replanBeforeControlPlane),
 		run.Always(u.Gate.Check),
 
-		u.controlPlane(hop), u.recordHooks(hop),
+		u.holdNewNodePools(hop), u.controlPlane(hop), u.recordHooks(hop), run.Always(u.Holds.Check),
 		u.releasesAt(api.AfterControlPlane), u.hooksAt(api.AfterControlPlane), run.Always(u.Gate.Check),
 		u.addons(), run.Always(u.Gate.Check),
 
 		u.hooksAt(api.BeforeNodes), u.releasesAt(api.BeforeNodes), run.Always(u.Gate.Check),
-		u.nodeGroups(), u.fargatePods(), u.selfReplacingNodes(hop),
+		u.nodeGroups(), u.fargatePods(), u.nodePools(hop), u.selfReplacingNodes(hop),
 		run.Always(u.verify(hop)), run.Always(u.Gate.Check),
 		u.releasesAt(api.AfterNodes), u.hooksAt(api.AfterNodes), run.Always(u.Gate.Check),
 		run.Always(func(ctx workflow.Context) error { return u.Gate.Soak(ctx, hop.Version) }),

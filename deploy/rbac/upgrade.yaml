@@ -22,6 +22,14 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # To hold Karpenter's and Auto Mode's drift until the node stage. Not needed with --karpenter free.
+  - apiGroups: [karpenter.sh]
+    resources: [nodepools]
+    verbs: [get, patch]
+  # To give a pool the images of nodePools.
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
+    verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

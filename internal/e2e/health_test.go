@@ -119,7 +119,7 @@ func TestCrashOnAKarpenterNodeIsNamedAndARollbackEndsTheBaseline(t *testing.T) {
 		decodeRun().Blocked
 	require.Regexp(t, `pod fragile-\S+ on node \S+ \(Karpenter spot, 1.34\): container main is in CrashLoopBackOff`,
 		blocked.Cause)
-	require.Regexp(t, "Karpenter|during the run", blocked.Step, "the add-ons alone must not get the blame")
+	require.Regexp(t, "NodePool spot|during the run", blocked.Step, "the add-ons alone must not get the blame")
 	require.Contains(t, blocked.Cause, "eksflow cancel "+h.name+", then eksflow rollback "+h.name)
 
 	h.eksflow("cancel", h.name).wantExit(0)

@@ -57,8 +57,8 @@ func TestEveryKindOfNodeReachesTheTargetWithinBudgets(t *testing.T) {
 	})
 
 	h.upgrade("1.34", "--dry-run").wantExit(0).
-		wantOutput("--roll-self-managed", "serverless/bare", "replace themselves",
-			"whatever eksflow's pauses and windows")
+		wantOutput("--roll-self-managed", "serverless/bare", "Hold the drift of NodePool spot",
+			"A hold stops only drift")
 	h.kubectl("delete", "pod", "-n", "serverless", "bare")
 	fewest := h.watchMinReady("app in (managed, own, karpenter, fargate)")
 

@@ -18,6 +18,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
@@ -398,6 +399,7 @@ func (r *outageRun) missedOutage(a randomApp, what string) {
 // checkSuccess requires that no workload has a lower share of Ready pods than at the start. One that is being scaled
 // or deployed may first finish that. A pod that is Ready only until its next crash does not count.
 func (r *outageRun) checkSuccess() {
+	r.checkHolds()
 	var atExit []podState
 	list := must(r.operator.client.CoreV1().Pods("").
 		List(r.ctx, metav1.ListOptions{LabelSelector: randomAppLabel}))(r.harness)
@@ -417,6 +419,21 @@ func (r *outageRun) checkSuccess() {
 		}))
 		if began := r.baseline[a.name]; ended.worseThan(began) {
 			r.missedOutage(a, fmt.Sprintf("exit 0, and %s went from %s to %s", a.name, began, ended))
+		}
+	}
+}
+
+// checkHolds requires that no NodePool keeps a hold, whatever was cancelled or blocked on the way.
+func (r *outageRun) checkHolds() {
+	resource := schema.GroupVersionResource{Group: "karpenter.sh", Version: "v1", Resource: "nodepools"}
+	pools, err := r.operator.dynamic.Resource(resource).List(r.ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		return
+	}
+	require.NoError(r.t, err)
+	for _, pool := range pools.Items {
+		if left := fmt.Sprint(pool.Object); strings.Contains(left, "Drifted") || strings.Contains(left, "drift-hold") {
+			r.result.Others = append(r.result.Others, "exit 0, and NodePool "+pool.GetName()+" is still held")
 		}
 	}
 }

@@ -119,7 +119,7 @@ func TestPreflightFindsProblemsOfLaterHops(t *testing.T) {
 	// With the waivers, the wait names what blocks each pool, and ends at the stall timeout.
 	h.kubectl("delete", "node", "mi-0123")
 	h.apply(`addons: [{name: kube-proxy, configurationValues: {mode: ipvs}}]`).wantExit(0)
-	h.upgrade("1.33", "--yes", "--timeout", "stall=2s",
+	h.upgrade("1.33", "--yes", "--timeout", "stall=2s", "--karpenter", "free",
 		"--waive", "karpenter-image:EC2NodeClass legacy", "--waive", "karpenter-image:EC2NodeClass dated",
 	).wantExit(4).wantOutput("timeouts.stall",
 		"NodePool dated does not drift, since its alias al2023@v20250203 has no image for 1.33")

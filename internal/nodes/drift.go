@@ -20,14 +20,42 @@ const maxWatchedDrains = 3
 
 // DriftWait waits for Karpenter and Auto Mode to replace their outdated nodes.
 type DriftWait struct {
-	update plan.VersionUpdate
+	to api.Version
+	// awaited returns those of the nodes that the wait is for.
+	awaited func([]plan.Node, []plan.NodePool) ([]plan.Node, error)
 	// hasImage caches, for each alias, whether it has an image for the target version.
 	hasImage map[string]bool
 }
 
-// NewDriftWait returns a wait for nodes to reach the version of move.
-func NewDriftWait(update plan.VersionUpdate) *DriftWait {
-	return &DriftWait{update: update, hasImage: map[string]bool{}}
+// NewDriftWait returns a wait for the nodes of every pool that is neither held nor skipped.
+func NewDriftWait(update plan.VersionUpdate, skipped []api.Resource) *DriftWait {
+	to := api.MinorOf(update.To)
+	awaited := func(nodes []plan.Node, pools []plan.NodePool) ([]plan.Node, error) {
+		return slices.DeleteFunc(nodes, func(n plan.Node) bool {
+			pool := plan.FindPool(pools, n.Pool)
+			return !plan.WillDrift(n, pools, to) || !isOutdated(n, update) || pool.Hold == plan.Held ||
+				pool.Images.IsPinned() && n.Kubelet < to && pool.Images.Previous == nil || // A rollback restored it.
+				slices.Contains(skipped, plan.PoolResource(n.Pool))
+		}), nil
+	}
+	return &DriftWait{to: to, awaited: awaited, hasImage: map[string]bool{}}
+}
+
+// NewPoolWait returns a wait for the nodes of one released pool.
+func NewPoolWait(release plan.PoolRelease) *DriftWait {
+	awaited := func(nodes []plan.Node, pools []plan.NodePool) ([]plan.Node, error) {
+		switch pool := plan.FindPool(pools, release.Pool); {
+		case release.Images != nil && pool.Name != "" && !pool.Images.Terms.Equal(release.Images):
+			return nil, problem.New(problem.Failed,
+				"EC2NodeClass %s was given the image %s, and now has %s. Stop %s from changing it back",
+				release.Class, release.Images, pool.Images.Terms,
+				cmp.Or(pool.Images.Reconciler.Name, "whatever manages it"))
+		case pool.DriftBlocked, release.Images == nil && !pool.Reaches(release.To):
+			return nil, nil
+		}
+		return slices.DeleteFunc(nodes, func(n plan.Node) bool { return !release.IsOutdated(n) }), nil
+	}
+	return &DriftWait{to: release.To, awaited: awaited, hasImage: map[string]bool{}}
 }
 
 // Wait returns nil when every node that is going to drift has been replaced. It stalls if no node and no pod has gone
@@ -53,9 +81,10 @@ func (w *DriftWait) poll(ctx context.Context, attempt *step.Attempt) (onSchedule
 		return false, err
 	}
 	pools, err := attempt.ListNodePools(ctx)
-	old := slices.DeleteFunc(nodes, func(n plan.Node) bool {
-		return !plan.WillDrift(n, pools) || !isOutdated(n, w.update)
-	})
+	if err != nil {
+		return false, err
+	}
+	old, err := w.awaited(nodes, pools)
 	if err != nil || len(old) == 0 {
 		return false, err
 	}
@@ -96,10 +125,10 @@ func (w *DriftWait) causes(
 		case left == 0:
 		case pool.NotReady != "":
 			causes = append(causes, fmt.Sprintf("NodePool %s is not Ready (%s)", pool.Name, pool.NotReady))
-		case w.lookUpMissingImage(ctx, attempt, pool.Alias):
+		case w.lookUpMissingImage(ctx, attempt, pool.Images.Terms.Alias()):
 			causes = append(causes,
 				fmt.Sprintf("NodePool %s does not drift, since its alias %s has no image for %s", pool.Name,
-					pool.Alias, w.update.To))
+					pool.Images.Terms.Alias(), w.to))
 		case !pool.DriftBlockedUntil.IsZero():
 			scheduled += left
 			until := pool.DriftBlockedUntil.UTC().Format("Mon 15:04 UTC")
@@ -114,7 +143,7 @@ func (w *DriftWait) causes(
 // because Karpenter reports nothing when a dated alias is missing. A failed read counts as found.
 func (w *DriftWait) lookUpMissingImage(ctx context.Context, attempt *step.Attempt, alias string) bool {
 	if _, cached := w.hasImage[alias]; !cached && aws.AMIAlias(alias).IsKnown() {
-		found, err := attempt.AWS.HasImage(ctx, aws.AMIAlias(alias), api.MinorOf(w.update.To))
+		found, err := attempt.AWS.HasImage(ctx, aws.AMIAlias(alias), w.to)
 		w.hasImage[alias] = found || err != nil
 	}
 	found, cached := w.hasImage[alias]

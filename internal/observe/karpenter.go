@@ -9,14 +9,20 @@ import (
 	"time"
 
 	"github.com/robfig/cron"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/eksflow/eksflow/internal/ami"
+	"github.com/eksflow/eksflow/internal/karpenter"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
 )
+
+const autoModeGroup = "eks.amazonaws.com"
 
 var (
 	nodePoolKind  = schema.GroupKind{Group: "karpenter.sh", Kind: "NodePool"}
@@ -24,14 +30,23 @@ var (
 )
 
 // karpenterObject is a NodePool or an EC2NodeClass.
-type karpenterObject[Spec any] struct {
-	Metadata metav1.ObjectMeta `json:"metadata"`
-	Spec     Spec              `json:"spec"`
-	Status   karpenterStatus   `json:"status"`
+type karpenterObject struct {
+	Spec   nodePoolSpec    `json:"spec"`
+	Status karpenterStatus `json:"status"`
+}
+
+func decodeKarpenterObject(object *kube.Object) (typed karpenterObject, err error) {
+	err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed)
+	return typed, err
 }
 
 type karpenterStatus struct {
 	Conditions []metav1.Condition `json:"conditions"`
+	// AMIs are the images that Karpenter has found for a class.
+	AMIs []struct {
+		Name         string                           `json:"name"`
+		Requirements []corev1.NodeSelectorRequirement `json:"requirements"`
+	} `json:"amis"`
 }
 
 // failingConditions describes each condition that is False or Unknown, other than Ready, which only summarizes them.
@@ -116,40 +131,9 @@ func nextDriftTime(budgets []poolBudget, now time.Time) (at time.Time, opens boo
 	return at, false
 }
 
-type nodeClassSpec struct {
-	Terms []struct {
-		Alias        string            `json:"alias"`
-		ID           string            `json:"id"`
-		Name         string            `json:"name"`
-		SSMParameter string            `json:"ssmParameter"`
-		Tags         map[string]string `json:"tags"`
-	} `json:"amiSelectorTerms"`
-}
-
-// images returns the class's alias, or else the image that it pins. Only an alias follows the cluster's version.
-func (s nodeClassSpec) images() (alias, pinned string) {
-	for _, term := range s.Terms {
-		if len(term.Tags) > 0 {
-			return "", "chosen by tags"
-		}
-		if pin := cmp.Or(term.ID, term.Name, term.SSMParameter); pin != "" || term.Alias != "" {
-			return term.Alias, pin
-		}
-	}
-	return "", ""
-}
-
-func listKind[Spec any](
-	ctx context.Context, client *kube.Client, kind schema.GroupKind,
-) ([]karpenterObject[Spec], error) {
-	var all []karpenterObject[Spec]
-	var malformed error
-	err := client.EachOfKind(ctx, kind, func(object *kube.Object) {
-		var typed karpenterObject[Spec]
-		malformed = cmp.Or(malformed, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
-		all = append(all, typed)
-	})
-	return all, cmp.Or(err, malformed)
+func listKind(ctx context.Context, client *kube.Client, kind schema.GroupKind) (all []*kube.Object, err error) {
+	err = client.EachOfKind(ctx, kind, func(object *kube.Object) { all = append(all, object) })
+	return all, err
 }
 
 // ListNodePools returns the pools of Karpenter and Auto Mode, including those with no nodes.
@@ -162,40 +146,84 @@ func (c *Cluster) ListNodePools(ctx context.Context) ([]plan.NodePool, error) {
 	if served, err := client.ServesGroup(ctx, nodePoolKind.Group); !served {
 		return nil, err
 	}
-	listed, err := listKind[nodePoolSpec](ctx, client, nodePoolKind)
-	var classes []karpenterObject[nodeClassSpec]
-	if err == nil && slices.ContainsFunc(listed, func(p karpenterObject[nodePoolSpec]) bool {
-		return p.Spec.nodeClassName() != ""
-	}) {
-		classes, err = listKind[nodeClassSpec](ctx, client, nodeClassKind)
+	objects, err := listKind(ctx, client, nodePoolKind)
+	if err != nil {
+		return nil, err
 	}
-	var pools []plan.NodePool
-	for _, pool := range listed {
-		pools = append(pools, nodePoolOf(pool, classes, time.Now()))
+	pools := make([]plan.NodePool, len(objects))
+	for i, object := range objects {
+		if pools[i], err = nodePoolOf(object, time.Now()); err != nil {
+			return nil, err
+		}
+	}
+	if !slices.ContainsFunc(pools, func(p plan.NodePool) bool { return p.Class != "" }) {
+		return pools, nil
+	}
+	classes, err := listKind(ctx, client, nodeClassKind)
+	for _, class := range classes {
+		for i := range pools {
+			if pools[i].Class == class.GetName() {
+				err = cmp.Or(err, addClass(&pools[i], class))
+			}
+		}
 	}
 	return pools, err
 }
 
-func nodePoolOf(
-	object karpenterObject[nodePoolSpec], classes []karpenterObject[nodeClassSpec], now time.Time,
-) plan.NodePool {
-	pool := plan.NodePool{Name: object.Metadata.Name, Class: object.Spec.nodeClassName()}
-	at, opens := nextDriftTime(object.Spec.Disruption.Budgets, now)
+// ListHeldNodePools returns the pools on which an earlier run has left a hold. It is for a run that has no other need
+// of NodePools, so a worker that may not list them finds none.
+func (c *Cluster) ListHeldNodePools(ctx context.Context) ([]plan.NodePool, error) {
+	pools, err := c.ListNodePools(ctx)
+	if apierrors.IsForbidden(err) {
+		err = nil
+	}
+	return slices.DeleteFunc(pools, func(p plan.NodePool) bool { return p.Hold == plan.NotHeld }), err
+}
+
+func nodePoolOf(object *kube.Object, now time.Time) (plan.NodePool, error) {
+	owners, err := karpenter.WithoutHold(object)
+	if err != nil {
+		return plan.NodePool{}, err
+	}
+	typed, err := decodeKarpenterObject(owners)
+	pool := plan.NodePool{
+		Name: object.GetName(), Class: typed.Spec.nodeClassName(), BuiltIn: karpenter.IsBuiltIn(object),
+		AutoMode: typed.Spec.Template.Spec.NodeClassRef.Group == autoModeGroup,
+		Hold:     karpenter.HoldOf(object), Unholdable: karpenter.WhyUnholdable(object),
+		Reconciler: karpenter.BudgetsReconciler(object),
+	}
+	at, opens := nextDriftTime(typed.Spec.Disruption.Budgets, now)
 	pool.DriftBlocked = !opens
 	if opens && at.After(now) {
 		pool.DriftBlockedUntil = at
 	}
-	reasons := object.Status.failingConditions()
-	for _, class := range classes {
-		if class.Metadata.Name == pool.Class {
-			pool.Alias, pool.PinnedAMI = class.Spec.images()
-			if causes := class.Status.failingConditions(); len(causes) > 0 {
-				reasons = []string{"in EC2NodeClass " + pool.Class + ", " + text.JoinFirst(causes, 3)}
+	if typed.Status.isFailing("Ready") {
+		pool.NotReady = cmp.Or(strings.Join(typed.Status.failingConditions(), "; "), "it gives no reason")
+	}
+	return pool, err
+}
+
+// addClass adds to a pool what its EC2NodeClass says.
+func addClass(pool *plan.NodePool, class *kube.Object) error {
+	typed, err := decodeKarpenterObject(class)
+	if err != nil {
+		return err
+	}
+	if causes := typed.Status.failingConditions(); len(causes) > 0 && pool.NotReady != "" {
+		pool.NotReady = "in EC2NodeClass " + pool.Class + ", " + text.JoinFirst(causes, 3)
+	}
+	images, err := karpenter.ImagesOf(class)
+	for _, found := range typed.Status.AMIs {
+		images.Newest = max(images.Newest, ami.MinorInName(found.Name))
+		for _, requirement := range found.Requirements {
+			if requirement.Key == corev1.LabelArchStable {
+				images.Architectures = append(images.Architectures, requirement.Values...)
 			}
 		}
 	}
-	if object.Status.isFailing("Ready") {
-		pool.NotReady = cmp.Or(strings.Join(reasons, "; "), "it gives no reason")
-	}
-	return pool
+	images.Stale = slices.ContainsFunc(typed.Status.Conditions, func(c metav1.Condition) bool {
+		return c.Type == "AMIsReady" && c.ObservedGeneration != 0 && c.ObservedGeneration < class.GetGeneration()
+	})
+	pool.Images = images
+	return err
 }

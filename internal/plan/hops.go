@@ -8,6 +8,9 @@ type Hop struct {
 	// Await is set if the hop waits for Karpenter or Auto Mode to replace nodes.
 	Await  *VersionUpdate `json:"await,omitempty"`
 	Expect Expectation    `json:"expect"`
+	// HoldsDrift is set if NodePools are held until their turn. HeldPools are those that the plan knows to be held.
+	HoldsDrift bool     `json:"holdsDrift,omitempty"`
+	HeldPools  []string `json:"heldPools,omitempty"`
 	// RecordsHooks is set if the cluster keeps a record of the hop's hooks.
 	RecordsHooks bool `json:"recordsHooks,omitempty"`
 	// Lag is how many minors the oldest nodes are behind once the control plane is upgraded.

@@ -32,6 +32,8 @@ type PreflightScope struct {
 	ScalingGroups map[string][]string `json:"scalingGroups,omitempty"`
 	// NonDriftingPools are the NodePools whose nodes do not follow the control plane.
 	NonDriftingPools []string `json:"stayingPools,omitempty"`
+	// Images are those that the plan writes to EC2NodeClasses.
+	Images []PlannedImages `json:"images,omitempty"`
 	// Retired are the managed groups that an apply drains and deletes.
 	Retired []string `json:"retired,omitempty"`
 	// Reduced are the managed groups that lose pods without eviction, and so regardless of PodDisruptionBudgets.

@@ -57,21 +57,6 @@ type ScalingGroup struct {
 	RollInterrupted bool
 }
 
-// NodePool is a NodePool of Karpenter or Auto Mode.
-type NodePool struct {
-	Name string
-	// Class is its EC2NodeClass, and Alias is how that selects images, unless it pins them.
-	Class, Alias string
-	// PinnedAMI is set if its images do not follow the cluster's version.
-	PinnedAMI string
-	// DriftBlocked is set if its disruption budgets never allow a drifted node to be replaced.
-	DriftBlocked bool
-	// DriftBlockedUntil is set while a budget's schedule allows none to be replaced.
-	DriftBlockedUntil time.Time
-	// NotReady says why the pool cannot launch nodes. It is empty if it can.
-	NotReady string
-}
-
 // Node is a Kubernetes node of any kind.
 type Node struct {
 	Name string
@@ -84,6 +69,7 @@ type Node struct {
 	Ready          bool
 	CreatedAt      time.Time
 	OSImage        string
+	Architecture   string
 	// Leaving is set once something has begun to terminate the node.
 	Leaving bool
 	// Settling is set if the node is not Ready, and has been so for less than NodeSettleTime.
@@ -163,12 +149,4 @@ func NodeNames(nodes []Node) (names []string) {
 		names = append(names, node.Name)
 	}
 	return names
-}
-
-// WillDrift reports whether Karpenter or Auto Mode will replace a node once the control plane is on another version.
-func WillDrift(node Node, pools []NodePool) bool {
-	return (node.Kind == KarpenterNode || node.Kind == AutoModeNode) &&
-		!slices.ContainsFunc(pools, func(p NodePool) bool {
-			return p.Name == node.Pool && (p.PinnedAMI != "" || p.DriftBlocked)
-		})
 }

@@ -104,8 +104,12 @@ func (m VersionUpdate) Disruptive() bool {
 }
 
 // ApprovalCovers reports whether approving the hop action a also approved other. An approved roll of a group covers a
-// roll between other versions, as when EKS refuses the skew or an interrupted roll resumes.
+// roll between other versions, as when EKS refuses the skew or an interrupted roll resumes. A hold covers every
+// NodePool that the cluster has by then, so any action on pools covers the others.
 func ApprovalCovers(a api.Action, other api.Action) bool {
+	if ChangesNodePools(a) && ChangesNodePools(other) {
+		return true
+	}
 	if a.Hop == 0 || a.Target != other.Target || !GuardApproval(a.Deletes).Covers(GuardApproval(other.Deletes)) {
 		return false
 	}
@@ -137,6 +141,8 @@ func UpdatePins(pins []api.VersionPin, m VersionUpdate) []api.VersionPin {
 		set("aws_eks_addon.addon_version", m.From, m.To)
 	case api.ResourceRelease:
 		set("helm_release.version", m.From, m.To)
+	case api.ResourceNodePool:
+		set("EC2NodeClass.spec.amiSelectorTerms", m.From, m.To)
 	case api.ResourceScalingGroup:
 		set("aws_autoscaling_group.launch_template.version", m.FromTemplate, m.TemplateVersion)
 	case api.ResourceNodeGroup:

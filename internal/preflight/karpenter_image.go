@@ -3,6 +3,7 @@ package preflight
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -11,8 +12,10 @@ import (
 )
 
 var karpenterImageCheck = check{
-	name: "karpenter-image", applies: movesControlPlane,
-	permissions: "ssm:GetParameter on AWS's public image parameters, and to list nodepools and ec2nodeclasses",
+	name:    "karpenter-image",
+	applies: func(r plan.PreflightScope) bool { return movesControlPlane(r) || len(r.Images) > 0 },
+	permissions: "ssm:GetParameter on the images' parameters, ec2:DescribeImages for those of nodePools, " +
+		"and to list nodepools and ec2nodeclasses",
 	run: func(ctx context.Context, s *clusterState) ([]api.Finding, error) {
 		pools, err := s.nodePools()
 		if err != nil {
@@ -22,7 +25,10 @@ var karpenterImageCheck = check{
 		if err != nil {
 			return nil, err
 		}
-		var findings []api.Finding
+		findings, err := s.checkPlannedImages(ctx)
+		if err != nil || !movesControlPlane(s.Scope) {
+			return findings, err
+		}
 		for _, class := range classes {
 			var poolNames []string
 			for _, pool := range pools {
@@ -37,10 +43,22 @@ var karpenterImageCheck = check{
 			if err != nil {
 				return findings, err
 			}
-			findings = append(findings, checkAlias(class.Name, class.alias(), poolNames, missing)...)
+			for _, finding := range checkAlias(class.Name, class.alias(), poolNames, missing) {
+				findings = append(findings, cureByImages(finding, class, s.Scope.Images))
+			}
 		}
 		return findings, nil
 	},
+}
+
+// cureByImages marks the finding of an alias as cured if the plan gives its class other images. AL2's is not, since
+// Karpenter would launch no node from the control plane's move until the pool's turn.
+func cureByImages(finding api.Finding, class nodeClass, images []plan.PlannedImages) api.Finding {
+	i := slices.IndexFunc(images, func(p plan.PlannedImages) bool { return p.Class == class.Name })
+	if i >= 0 && class.alias().Family() != "al2" {
+		finding.Severity, finding.CuredBy = api.SeverityWarning, images[i].Title
+	}
+	return finding
 }
 
 // minorsReached returns each minor that the control plane moves to, since Karpenter follows it at every hop.

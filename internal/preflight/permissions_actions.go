@@ -22,7 +22,7 @@ var untestedKinds = []func(api.Action) bool{
 	plan.MergeMappings.Is, plan.RemoveMappings.Is, plan.DeletePodIdentity.Is, plan.DeleteFargateProfile.Is,
 	plan.MoveCoreDNS.Is, plan.DeleteAddon.Is, plan.RecreateFargatePods.Is,
 	plan.ApplyManifest.Is, plan.ApplyPatch.Is, plan.RecheckPatch.Is, plan.DeployRelease.Is, plan.RemoveItem.Is,
-	plan.MoveRelease.Is, plan.RunHook.Is,
+	plan.MoveRelease.Is, plan.RunHook.Is, plan.ChangesNodePools,
 }
 
 // withIntent calls check with an action's intent if the action is of one of the kinds, and reports whether it did.

@@ -100,6 +100,10 @@ func requiredAccess(ctx context.Context, client *kube.Client, request Permission
 				accessFor(why, cmp.Or(job.Namespace, metav1.NamespaceDefault), "jobs.batch", "", "get", "create")...)
 		}
 	}
+	// A hold comes first, so that its denial names the way to do without.
+	if i := slices.IndexFunc(request.Plan.Actions, plan.HoldNodePools.Is); i >= 0 {
+		needed = append(needed, nodePoolAccess(request.Plan.Actions[i])...)
+	}
 	for _, action := range request.Plan.Actions {
 		why := neededByStep(action)
 		if hook, err := plan.RunHook.IntentOf(action); err == nil && hook.JobNamespace != "" {
@@ -113,6 +117,7 @@ func requiredAccess(ctx context.Context, client *kube.Client, request Permission
 			needed = append(needed,
 				accessFor(why, metav1.NamespaceSystem, "configmaps", hoprecord.Name, "get", "create", "update")...)
 		}
+		needed = append(needed, nodePoolAccess(action)...)
 		old := retirementOf(action)
 		if plan.RollScalingGroup.Is(action) || old.Name != "" {
 			needed = slices.Concat(needed, accessFor(why, "", "nodes", "", "get", "patch"),
@@ -140,6 +145,22 @@ func requiredAccess(ctx context.Context, client *kube.Client, request Permission
 		}
 	}
 	return needed, nil
+}
+
+// nodePoolAccess returns the requests of an action that holds or releases NodePools.
+func nodePoolAccess(action api.Action) []access {
+	const pools = "nodepools.karpenter.sh"
+	why := neededByStep(action)
+	switch release, _ := plan.ReleaseNodePool.IntentOf(action); {
+	case plan.HoldNodePools.Is(action):
+		return accessFor(why+", unless you give --karpenter free", "", pools, "", "get", "patch")
+	case release.Images != nil:
+		return append(accessFor(why, "", pools, "", "get", "patch"),
+			accessFor(why, "", "ec2nodeclasses.karpenter.k8s.aws", "", "get", "patch")...)
+	case plan.ChangesNodePools(action):
+		return accessFor(why, "", pools, "", "get", "patch")
+	}
+	return nil
 }
 
 // scaleResources maps a controller's kind to the subresource from which a roll of Fargate pods reads its replica

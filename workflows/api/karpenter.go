@@ -16,5 +16,5 @@ func (DriftPolicy) Values() []DriftPolicy { return []DriftPolicy{HoldDrift, Free
 
 // NodePoolChoice overrides what an upgrade does with one NodePool.
 type NodePoolChoice struct {
-	Images map[Version]string `json:"images,omitempty" doc:"For a pool that pins its image, the one for each minor: an AMI's ID or name, an alias, or an SSM parameter."`
+	Images map[Version]string `json:"images,omitempty" doc:"For a pool that pins its image, the one for each minor: an AMI's ID or name, an alias, or an SSM parameter. Separate those of several architectures with commas."`
 }

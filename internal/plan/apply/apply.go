@@ -140,9 +140,13 @@ func (a *planner) planVersions() error {
 		}
 	}
 	if !moving {
-		// A file does not describe other nodes, so they are replaced only when its version changes.
+		// A file does not describe other nodes, so they are replaced only when its version changes, or to lift a hold.
+		state.NodePools = slices.DeleteFunc(slices.Clone(state.NodePools), func(p plan.NodePool) bool {
+			return p.Hold == plan.NotHeld
+		})
 		state.Nodes = state.NodesWhere(func(n plan.Node) bool {
-			return n.Kind == plan.ManagedNode || n.Kind == plan.SelfManagedNode || n.Kind == plan.HybridNode
+			return slices.Contains([]plan.NodeKind{plan.ManagedNode, plan.SelfManagedNode, plan.HybridNode}, n.Kind) ||
+				plan.FindPool(state.NodePools, n.Pool).Name != ""
 		})
 	}
 	request := a.UpgradeRequest()

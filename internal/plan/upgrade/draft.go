@@ -82,6 +82,9 @@ func (d Draft) AddTo(p *plan.Plan) {
 			if move, err := plan.MoveRelease.IntentOf(action); err == nil {
 				p.Versions = plan.UpdatePins(p.Versions, move.AsUpdate())
 			}
+			if release, err := plan.ReleaseNodePool.IntentOf(action); err == nil {
+				p.Versions = plan.UpdatePins(p.Versions, release.AsUpdate())
+			}
 			action.Hop = hop.Version
 			p.Add(action)
 		}

@@ -99,24 +99,6 @@ func TestAL2ReplacementResumesWhereItStopped(t *testing.T) {
 	}
 }
 
-func TestPoolsThatWillNotDriftAreFindings(t *testing.T) {
-	state := plantest.State(33)
-	state.NodePools = []plan.NodePool{
-		{Name: "pinned", PinnedAMI: "ami-1"}, {Name: "frozen", DriftBlocked: true}, {Name: "free"},
-	}
-	for _, pool := range state.NodePools {
-		state.Nodes = append(state.Nodes, plan.Node{
-			Name: pool.Name, Kind: plan.KarpenterNode, Pool: pool.Name, Kubelet: 33,
-		})
-		require.Equal(t, pool.Name == "free", plan.WillDrift(state.Nodes[len(state.Nodes)-1], state.NodePools))
-	}
-	p := planUpgrade(t, upgrade.Request{Version: 34}, state)
-	require.Equal(t,
-		[]string{"warning karpenter-pinned-ami:NodePool pinned", "warning nodepool-budget:NodePool frozen"},
-		plantest.Checks(p.Findings))
-	require.NotNil(t, p.Hops[0].Await)
-}
-
 func TestWaiverCoversOneFinding(t *testing.T) {
 	state := plantest.State(32)
 	state.NodeGroups = []plan.Observed[api.NodeGroup]{

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 func hasWaiverPrefix(r plan.PreflightScope, prefix string) bool {
@@ -32,7 +33,8 @@ func (u *planner) preflightScope() plan.PreflightScope {
 		if slices.ContainsFunc(hop.actions, plan.RecreateFargatePods.Is) {
 			r.NodeKinds = append(r.NodeKinds, plan.FargateNode)
 		}
-		if hop.Await != nil {
+		releases := func(a api.Action) bool { return plan.ChangesNodePools(a) && a.Disruptive }
+		if hop.Await != nil || slices.ContainsFunc(hop.actions, releases) {
 			r.NodeKinds = append(r.NodeKinds, plan.KarpenterNode, plan.AutoModeNode)
 		}
 	}
@@ -46,11 +48,8 @@ func (u *planner) preflightScope() plan.PreflightScope {
 			r.ScalingGroups[group.Name] = nodes
 		}
 	}
-	for _, pool := range u.state.NodePools {
-		if !plan.WillDrift(plan.Node{Kind: plan.KarpenterNode, Pool: pool.Name}, u.state.NodePools) {
-			r.NonDriftingPools = append(r.NonDriftingPools, pool.Name)
-		}
-	}
+	r.NonDriftingPools = u.stayingPools()
+	r.Images = u.images
 	r.Groups = plan.SortedUnique(r.Groups)
 	r.Forced = plan.SortedUnique(r.Forced)
 	r.NodeKinds = plan.SortedUnique(r.NodeKinds)

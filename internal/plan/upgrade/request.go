@@ -16,7 +16,7 @@ type Request struct {
 	api.UpgradeOptions
 	// Shared are a fleet's add-on choices, which apply only to the add-ons that the cluster has.
 	Shared map[string]api.AddonChoice `json:"shared,omitempty"`
-	// OptionalReleases is set if a release need not be installed, as in a fleet or an apply.
+	// OptionalReleases is set if a release or a NodePool need not exist, as in a fleet or an apply.
 	OptionalReleases bool     `json:"optionalReleases,omitempty"`
 	Progress         Progress `json:"progress,omitzero"`
 }
@@ -34,7 +34,9 @@ type Progress struct {
 	Skipped []api.Resource `json:"skipped,omitempty"`
 	Forced  []string       `json:"forced,omitempty"`
 	Waived  []string       `json:"waived,omitempty"`
-	// DoneActions and SkippedActions have the IDs of the moves and hooks that the run has finished or skipped.
+	// HoldSkipped is set once an operator has skipped a failed hold on NodePools.
+	HoldSkipped bool `json:"holdSkipped,omitempty"`
+	// DoneActions and SkippedActions have the IDs of the moves, hooks and pools' turns that are finished or skipped.
 	DoneActions    []string `json:"doneActions,omitempty"`
 	SkippedActions []string `json:"skippedActions,omitempty"`
 }
@@ -59,12 +61,13 @@ func ValidateTarget(target api.Version, state plan.State) (ps strict.Problems) {
 	return ps
 }
 
-// validateChoices returns the options that name unknown add-ons or groups. It applies only to a run's first plan, since
-// a named group may later be replaced.
+// validateChoices returns the options that name unknown add-ons, groups or pools. It applies only to a run's first
+// plan, since a named group may later be replaced.
 func validateChoices(request Request, state plan.State) (ps strict.Problems) {
 	if request.Progress.Began != 0 {
 		return nil
 	}
+	ps = validatePoolChoices(request, state)
 	addons := plan.IDs(state.Addons)
 	groups := plan.IDs(state.NodeGroups)
 	for _, name := range spec.SortedKeys(request.Addons) {

@@ -46,7 +46,7 @@ func PlanRollback(request Request, observed plan.State, history UpdateHistory) (
 		return nil, problem.New(problem.BadInput, "%v", err)
 	}
 	p := plan.New(observed.Identity, observed.Running)
-	u := planner{Plan: p, Request: request, state: state}
+	u := planner{Plan: p, Request: request, state: state, rollback: true}
 	from, to := state.Version, RollbackTarget(observed, history)
 	if to == from {
 		p.Notef("The control plane has been rolled back to %s already, and EKS allows no second step.", to)
@@ -68,7 +68,7 @@ func PlanRollback(request Request, observed plan.State, history UpdateHistory) (
 			controlPlane: controlPlaneUpdate(from, to),
 		})
 	}
-	u.planNodeRollback()
+	poolsToHold := u.planNodeRollback()
 	for _, addon := range slices.Backward(plan.InUpdateOrder(state.Addons)) {
 		u.planAddonRollback(addon, history)
 	}
@@ -76,6 +76,7 @@ func PlanRollback(request Request, observed plan.State, history UpdateHistory) (
 	u.checkReleasesLeftAhead()
 	u.hops[0].RecordsHooks = to < from && len(state.Hop.Records[from].Hooks) > 0 && !state.Hop.Records[from].Reached
 	u.finishHops(0)
+	u.holdInFirstHop(poolsToHold)
 	u.applyInsightWaivers()
 	Draft{hops: u.hops}.AddTo(p)
 	p.BlockDataLoss(p.HopScope.Waivers)
@@ -106,8 +107,8 @@ func (u *planner) checkRollbackEligibility(history UpdateHistory) {
 }
 
 // planNodeRollback rolls groups back before the control plane. Other nodes take their version from the control plane,
-// so they can only follow it.
-func (u *planner) planNodeRollback() {
+// so they can only follow it. It returns the NodePools to hold.
+func (u *planner) planNodeRollback() (poolsToHold []string) {
 	first := &u.hops[0]
 	last := &u.hops[len(u.hops)-1]
 	to := u.Upgrade.To
@@ -141,10 +142,9 @@ func (u *planner) planNodeRollback() {
 	}
 	u.checkEmptyScalingGroups()
 	u.checkUnmanagedNodes()
-	u.planKarpenterNodes()
+	poolsToHold, karpenter := u.planPoolRollback()
 
 	const follow = "stop them first; or waive this, and they are replaced straight after the control plane"
-	karpenter := u.state.NodesWhere(func(n plan.Node) bool { return n.Kind == plan.KarpenterNode })
 	if nodes := u.newerThanTarget(karpenter); len(nodes) > 0 && to < u.Upgrade.From {
 		u.reportSkew("Karpenter nodes", u.mostSkewed(nodes),
 			"they follow the control plane", "pin their image to "+to.String()+", or "+follow)
@@ -160,6 +160,7 @@ func (u *planner) planNodeRollback() {
 			u.reportSkew(update.String(), u.mostSkewed(nodes), "a new pod gets the control plane's version", follow)
 		}
 	}
+	return poolsToHold
 }
 
 func (u *planner) newerThanTarget(nodes []plan.Node) []plan.Node {

@@ -9,11 +9,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-const (
-	checkPinnedAMI  = "karpenter-pinned-ami"
-	checkPoolBudget = "nodepool-budget"
-)
-
 // checkHybridNodes reports the hybrid nodes that stay behind, which only their owner can upgrade.
 func (u *planner) checkHybridNodes() {
 	hybrid := u.state.NodesWhere(func(n plan.Node) bool { return n.Kind == plan.HybridNode && u.isOffTarget(n) })
@@ -117,43 +112,4 @@ func fargateRecreation(update plan.VersionUpdate) api.Action {
 	return draftUpdate{
 		VersionUpdate: update, kind: plan.RecreateFargatePods, deletes: plan.NewDeletes(nil, guard.Evictions),
 	}.action()
-}
-
-// planKarpenterNodes plans the waits for Karpenter and Auto Mode nodes, and reports the pools that will not drift.
-func (u *planner) planKarpenterNodes() {
-	for _, pool := range u.state.NodePools {
-		at := u.mostSkewed(u.state.NodesWhere(func(n plan.Node) bool { return n.Pool == pool.Name }))
-		object := "NodePool " + pool.Name
-		if pool.PinnedAMI != "" {
-			if !slices.ContainsFunc(u.state.Nodes, func(n plan.Node) bool { return n.Pool == pool.Name }) {
-				at = u.Upgrade.From // Its next node would still use the pinned image.
-			}
-			u.reportSkewAs(checkPinnedAMI, object, at, "its node class pins the image "+pool.PinnedAMI,
-				"select images by alias, or pin one for "+u.Upgrade.To.String()+" afterwards")
-		} else if pool.DriftBlocked {
-			u.reportSkewAs(checkPoolBudget, object, at, "its disruption budget lets no drifted node be replaced",
-				"raise the budget above zero")
-		}
-	}
-	resource := api.Resource{Kind: api.ResourceKarpenterNodes}
-	nodes := u.state.NodesWhere(func(n plan.Node) bool { return plan.WillDrift(n, u.state.NodePools) })
-	if len(nodes) == 0 && len(u.state.NodePools) == 0 {
-		return
-	}
-	if u.Upgrade.From != u.Upgrade.To {
-		u.Notef("Karpenter and Auto Mode nodes replace themselves as soon as the control plane has moved, " +
-			"whatever eksflow's pauses and windows.")
-	}
-	if slices.Contains(u.Progress.Skipped, resource) {
-		u.reportSkew(resource.String(), u.mostSkewed(nodes), "eksflow no longer waits for them",
-			"see why they are not replaced")
-		return
-	}
-	for i := range u.hops {
-		hop := &u.hops[i]
-		if hop.controlPlane != nil || u.Upgrade.From <= u.Upgrade.To &&
-			slices.ContainsFunc(nodes, func(n plan.Node) bool { return n.Kubelet != hop.Version }) {
-			hop.Await = &plan.VersionUpdate{Resource: resource, To: hop.Version.String()}
-		}
-	}
 }

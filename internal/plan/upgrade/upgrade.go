@@ -22,6 +22,10 @@ type planner struct {
 	skew api.Version
 	// replaced counts the nodes that the hops replace.
 	replaced int
+	// images are those that the hops write to EC2NodeClasses.
+	images []plan.PlannedImages
+	// rollback is set while a rollback is planned.
+	rollback bool
 }
 
 // Plan plans an upgrade. It returns an error for a request that is invalid for this cluster, and a plan with
@@ -98,7 +102,8 @@ func (u *planner) planHops() {
 	u.checkEmptyScalingGroups()
 	u.checkUnmanagedNodes()
 	u.planFargate()
-	u.planKarpenterNodes()
+	u.planNodePools()
+	u.noteAbsentPools()
 	u.planReleases()
 	u.noteStayingReleases()
 	u.planHooks()

@@ -2,6 +2,7 @@ package run
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.temporal.io/sdk/temporal"
@@ -67,7 +68,8 @@ func (r *Run) fail(ctx workflow.Context, cause error) error {
 			kind = problem.Failed // Those two promise that nothing changed.
 		}
 	} else {
-		s.Message = message + "\nNothing was changed."
+		s.Message = strings.Join(slices.Concat([]string{message}, r.leftoverLines(), []string{"Nothing was changed."}),
+			"\n")
 	}
 	if s.Outcome == api.OutcomeCancelled {
 		return temporal.NewCanceledError(s.Result)
@@ -96,9 +98,14 @@ func (r *Run) describeStillRunning(ctx workflow.Context) string {
 	for _, op := range r.Status.StillRunning {
 		lines = append(lines, "AWS cannot stop this, and it keeps running: "+op.String()+".")
 	}
+	lines = append(lines, r.leftoverLines()...)
+	return strings.Join(append(lines,
+		"Nothing was undone. Repeat the request to continue from the cluster's present state."), "\n")
+}
+
+func (r *Run) leftoverLines() (lines []string) {
 	for _, left := range r.leftovers {
 		lines = append(lines, "Needs attention: "+left+".")
 	}
-	return strings.Join(append(lines,
-		"Nothing was undone. Repeat the request to continue from the cluster's present state."), "\n")
+	return lines
 }

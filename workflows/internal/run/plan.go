@@ -51,6 +51,7 @@ func (r *Run) PlanApproveAndLock(ctx workflow.Context, planner Planner) (*plan.P
 	}
 	// A run that was terminated during a drain has left nodes cordoned. If this run fails too, it uncordons them.
 	r.mayHaveCordons = current.HasAction(plan.RollScalingGroup.Is, plan.ReplaceNodeGroup.Is, plan.RetireNodeGroup.Is)
+	r.Holds.NotePlan(current)
 	return current, nil
 }
 

@@ -38,6 +38,8 @@ type Run struct {
 	SuccessMessage string
 	// Gate is the run's health gate.
 	Gate Gate
+	// Holds tracks the holds on NodePools.
+	Holds Holds
 
 	// isFleet is set in a fleet's own run, and inFleet in its children.
 	isFleet, inFleet bool
@@ -126,6 +128,7 @@ func newRun(book Runbook) *Run {
 		touchesProfiles: book.TouchesProfiles,
 	}
 	r.Gate.run = r
+	r.Holds.run = r
 	if book.StripFinalizers {
 		r.stripFinalizersAfter = r.Timeouts.Finalizer.Limit
 	}
@@ -169,6 +172,7 @@ func (r *Run) finish(ctx workflow.Context, err error) (*api.Result, error) {
 	if err != nil {
 		r.uncordonNodes(ctx)
 	}
+	r.Holds.report(ctx, err == nil)
 	r.Status.Attention = append(r.Status.Attention, r.leftovers...)
 	r.Status.PauseRequested = false
 	if err == nil {
