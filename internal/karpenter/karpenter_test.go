@@ -29,7 +29,8 @@ const (
 var budgetsPath = []string{"spec", "disruption", "budgets"}
 
 func poolWith(disruption string) string {
-	return `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: spot}, spec: {disruption: ` + disruption + `}}`
+	return `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: spot},
+  spec: {disruption: ` + disruption + `}}`
 }
 
 type cluster struct {
@@ -194,7 +195,8 @@ func TestReconcilersAreRecognized(t *testing.T) {
 		`labels: {` + flux + `}, annotations: {kustomize.toolkit.fluxcd.io/reconcile: disabled}`: "",
 	} {
 		marked := func(disruption string) *kube.Object {
-			return newCluster(t, strings.Replace(poolWith(disruption), "name: spot", "name: spot, "+metadata, 1)).Get(spot)
+			manifest := strings.Replace(poolWith(disruption), "name: spot", "name: spot, "+metadata, 1)
+			return newCluster(t, manifest).Get(spot)
 		}
 		require.Equal(t, want, karpenter.BudgetsReconciler(marked(`{budgets: []}`)).Name, metadata)
 		if want != "EKS" {
