@@ -143,8 +143,8 @@ func (r *hookReceiver) received() []hookCall {
 	return slices.Clone(r.calls)
 }
 
-// hookJob returns a hook's Job, with annotations on its pod.
-func hookJob(annotations string) string {
+// jobForHook returns a hook's Job, with annotations on its pod.
+func jobForHook(annotations string) string {
 	return `{apiVersion: batch/v1, kind: Job, spec: {backoffLimit: 0, template: {metadata: {annotations: {` +
 		annotations + `}}, spec: {restartPolicy: Never, containers: [{name: main, image: hook}]}}}}`
 }

@@ -23,7 +23,7 @@ hooks:
 - {name: go-ahead, when: afterNodes, timeout: 2s,
   waitFor: {apiVersion: v1, kind: ConfigMap, name: signal, field: .data.key, value: "${cluster} ${hop} ${point}"}}
 - {name: tell, when: afterNodes, url: %q}
-`, hookJob(""), hookJob(`sandbox.eksflow.io/crashing: "true"`), calls.url)
+`, jobForHook(""), jobForHook(`sandbox.eksflow.io/crashing: "true"`), calls.url)
 	file := h.writeFile("upgrade.yaml", content)
 	h.requireNoWrites(func() {
 		misplaced := strings.Replace(content, "kind: Job,", "kind: Job, metadata: {namespace: opps},", 1)
