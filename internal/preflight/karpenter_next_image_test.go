@@ -69,7 +69,7 @@ func decodeClass(t *testing.T, source string) (class nodeClass) {
 
 func TestDeniedHoldNamesTheWayToDoWithout(t *testing.T) {
 	f := newFakeCluster(t)
-	f.denied = []string{"patch nodepools"}
+	f.denied = []string{"patch nodepools.karpenter.sh"}
 	p := &plan.Plan{}
 	for _, action := range []api.Action{
 		plan.ReleaseNodePool.New(plan.PoolResource("spot"), plan.PoolRelease{}, api.Change{}),

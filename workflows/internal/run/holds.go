@@ -9,6 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -94,14 +95,17 @@ func (h *Holds) record(ctx workflow.Context, report nodes.HoldReport) {
 	}
 }
 
-// noteLost shows a finding in the status at once, and in the result.
+// noteLost shows a finding in the status at once, also as a failed step, and in the result.
 func (h *Holds) noteLost(ctx workflow.Context, finding api.Finding) {
 	r := h.run
 	r.RecordFindings(ctx, []api.Finding{finding})
 	if note := finding.Object + ": " + finding.Message + ". Fix: " + finding.Fix; !slices.Contains(r.leftovers, note) {
 		r.NoteLeftover(note)
 	}
-	r.ShowDetails(ctx)
+	// The step only reports, so its failure does not stop the run.
+	_ = r.RecordStep(ctx, "Keep the hold on "+finding.Object, func(Step) error {
+		return problem.New(problem.Failed, "%s", finding.Message)
+	})
 }
 
 // report names the pools that are still held when the run ends. After a success, only a skipped one is.
