@@ -164,7 +164,7 @@ func TestRevertedHoldIsReportedAndNotFought(t *testing.T) {
 	result := runUpgrade(t, env, upgradeOfShop(), api.OutcomeNeedsAttention)
 
 	require.Equal(t, []string{"warning drift-hold-lost:NodePool b"}, plantest.Checks(during.Plan.Findings))
-	require.Contains(t, stepsNamed(during.Result, "Keep the hold on NodePool b")[0].LastError, "removed the hold")
+	require.Contains(t, stepsNamed(during.Result, "Keep NodePool b held")[0].LastError, "removed the hold")
 	require.Empty(t, during.HeldNodePools)
 	require.Len(t, result.Attention, 1)
 	require.Contains(t, result.Attention[0], "NodePool b: something removed the hold")

@@ -94,7 +94,7 @@ func TestRevertedHoldIsReportedAndAnApplyLiftsTheOthers(t *testing.T) {
 	h.kubectlApply(inGit, "--server-side")
 	update.remove()
 	roll.waitForHits(1)
-	h.eksflow("status", h.name).wantOutput("something removed the hold")
+	h.eksflow("status", h.name).wantOutput("Keep NodePool synced held: its hold is not in place")
 	h.eksflow("cancel", h.name).wantExit(0)
 	roll.remove()
 

@@ -103,7 +103,7 @@ func (h *Holds) noteLost(ctx workflow.Context, finding api.Finding) {
 		r.NoteLeftover(note)
 	}
 	// The step only reports, so its failure does not stop the run.
-	_ = r.RecordStep(ctx, "Keep the hold on "+finding.Object, func(Step) error {
+	_ = r.RecordStep(ctx, "Keep "+finding.Object+" held: its hold is not in place", func(Step) error {
 		return problem.New(problem.Failed, "%s", finding.Message)
 	})
 }
