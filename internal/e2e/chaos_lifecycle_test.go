@@ -64,7 +64,6 @@ var lifecycle = []lifecyclePhase{
 			{"^LaunchInstances", "^PATCH /api/v1/nodes/"},
 			{
 				"^POST .*/default/jobs$", "/deployments/agent$", "^UpdateClusterVersion", "^UpdateNodegroupVersion",
-				"^TerminateInstances",
 			},
 		},
 	},
@@ -85,7 +84,7 @@ var lifecycle = []lifecyclePhase{
 				"^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses",
 			},
 			{"^LaunchInstances", "^PATCH /api/v1/nodes/"},
-			{"^UpdateClusterVersion", "^TerminateInstances", "/deployments/agent$"},
+			{"^UpdateClusterVersion", "/deployments/agent$"},
 		},
 	},
 	{

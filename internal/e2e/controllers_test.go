@@ -13,9 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
-	"github.com/eksflow/eksflow/internal/sandbox/journal"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
-	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // controllerVersions are the versions of Karpenter, Cluster Autoscaler and cert-manager for each minor.
@@ -62,6 +60,7 @@ func setupControllers(t *testing.T, version string) clusterWithControllers {
 	karpenterCRDs, _, _ := strings.Cut(fixtures.Karpenter, "apiVersion: apps/v1")
 	h := setupCluster(t, scenario.Cluster{
 		Version: version, NodeGroups: []scenario.NodeGroup{{Name: "base", Size: 1}},
+		Addons: []scenario.Addon{{Name: "kube-proxy"}},
 		Manifests: karpenterCRDs + yamlStream(nodePool, withMetadata(
 			deployment("cert-manager", certManagerImage+installed[2], 1),
 			`annotations: {argocd.argoproj.io/tracking-id: "platform:apps/Deployment:default/cert-manager"}`)),
@@ -102,10 +101,13 @@ func (c clusterWithControllers) timeline(since time.Time) (names []string) {
 		}
 	}
 	for _, event := range c.events() {
-		if event.Operation == "UpdateClusterVersion" {
+		switch event.Operation {
+		case "UpdateClusterVersion":
 			add("control plane "+event.Version, event.Time)
-		} else if event.Operation == "UpdateNodegroupVersion" {
+		case "UpdateNodegroupVersion":
 			add("node group", event.Time)
+		case "RunInstances", "TerminateInstances":
+			add("Karpenter's node", event.Time)
 		}
 	}
 	for _, request := range c.kubeRequests() {
@@ -113,11 +115,6 @@ func (c clusterWithControllers) timeline(since time.Time) (names []string) {
 			add(name, request.Time)
 		} else if found && strings.Contains(request.UserAgent, "Wait for hook") {
 			add("wait for "+name, request.Time)
-		}
-	}
-	for _, call := range readJournal[journal.Call](c.harness, journal.CallsFile, c.name) {
-		if call.Write && (call.Operation == "RunInstances" || call.Operation == "TerminateInstances") {
-			add("Karpenter's node", call.Time)
 		}
 	}
 	slices.SortFunc(actions, func(a, b timedAction) int { return a.start.Compare(b.start) })
@@ -150,9 +147,16 @@ func TestControllersMoveWithTheClusterAndBack(t *testing.T) {
 		c.upgrade("1.36", "-f", unpublished, "--yes").wantExit(2).wantOutput("no chart karpenter at version 1.13.9")
 		planned = c.upgrade("1.36", "-f", file, "--dry-run", "-o", "json").wantExit(0).decodeRun()
 	})
-	require.True(t, slices.ContainsFunc(planned.Plan.Findings, func(f api.Finding) bool {
-		return strings.Contains(f.Object, "karpenter") && strings.Contains(f.CuredBy, "Move release")
-	}), "%+v", planned.Plan.Findings)
+	var cured []string
+	for _, finding := range planned.Plan.Findings {
+		if finding.Check == "controller-compatibility" {
+			cured = append(cured, finding.Label()+" "+finding.Object)
+		}
+	}
+	require.Equal(t, []string{
+		"cured Deployment default/cert-manager", "cured Deployment kube-system/cluster-autoscaler",
+		"cured Deployment kube-system/karpenter",
+	}, cured)
 
 	began := time.Now()
 	c.upgrade("1.36", "-f", file, "--plan-hash", planned.PlanHash).wantExit(0).

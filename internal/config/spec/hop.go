@@ -36,11 +36,14 @@ func RunsIn(hook api.Hook, hop api.Version) bool {
 	return len(hook.Versions) == 0 || slices.Contains(hook.Versions, hop)
 }
 
-// ExpandWait replaces the placeholders in a waitFor hook.
+// ExpandWait replaces the placeholders in a waitFor hook, and gives a workload its default namespace.
 func ExpandWait(wait api.WaitFor, cluster string, hop api.Version, point api.Point) api.WaitFor {
 	placeholders := strings.NewReplacer("${cluster}", cluster, "${hop}", hop.String(), "${point}", string(point))
 	wait.Name = placeholders.Replace(wait.Name)
 	wait.Value = placeholders.Replace(wait.Value)
+	if wait.APIVersion == "apps/v1" {
+		wait.Namespace = cmp.Or(wait.Namespace, "default")
+	}
 	return wait
 }
 
