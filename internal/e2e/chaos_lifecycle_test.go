@@ -8,9 +8,9 @@ import (
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/sandbox/fixtures"
+	"github.com/eksflow/eksflow/internal/sandbox/images"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
@@ -64,6 +64,7 @@ var lifecycle = []lifecyclePhase{
 			{"^LaunchInstances", "^PATCH /api/v1/nodes/"},
 			{
 				"^POST .*/default/jobs$", "/deployments/agent$", "^UpdateClusterVersion", "^UpdateNodegroupVersion",
+				"/ec2nodeclasses/pinned$",
 			},
 		},
 	},
@@ -72,7 +73,7 @@ var lifecycle = []lifecyclePhase{
 		drainsNodes: true,
 		start: func(h *harness, flags ...string) *process {
 			return h.rollback(append(flags, "--yes", "--roll-self-managed", "--waive",
-				"kubelet-skew:the Fargate pods", "--waive", "kubelet-skew:Karpenter nodes")...)
+				"kubelet-skew:the Fargate pods")...)
 		},
 		orders: [][]string{
 			{
@@ -84,7 +85,7 @@ var lifecycle = []lifecyclePhase{
 				"^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses",
 			},
 			{"^LaunchInstances", "^PATCH /api/v1/nodes/"},
-			{"^UpdateClusterVersion", "/deployments/agent$"},
+			{"/ec2nodeclasses/pinned$", "^UpdateClusterVersion", "/deployments/agent$"},
 		},
 	},
 	{
@@ -136,24 +137,25 @@ var lifecycle = []lifecyclePhase{
 
 const lifecycleUpgradeFile = "upgrade.yaml"
 
-// addLifecycleControllers adds a NodePool and a release that Helm installed, and writes an upgrade file that moves the
-// release and has each kind of hook.
+// addLifecycleControllers adds a NodePool with a pinned image and a release that Helm installed. It writes an upgrade
+// file that moves both, and has each kind of hook.
 func (h *harness) addLifecycleControllers() {
 	h.kubectlApply(fixtures.Karpenter)
 	h.kubectl("wait", "--for=condition=Established", "crds", "--all")
-	h.kubectlApply(strings.Replace(nodePool, "spot", "early", 1))
+	h.kubectlApply(yamlStream(classWithImage("pinned", "id: "+images.Custom("1.33").ID), poolOfClass("early", "pinned", "1")))
 	repo := h.serveCharts(controllerChart("agent", "agent", "1.0.0", "2.0.0"))
 	h.helmInstall(repo, "agent", "1.0.0")
-	eventually(h.t, "Karpenter's node", func() bool { return len(h.nodes(labels.Set{"karpenter.sh/nodepool": "early"})) > 0 })
+	eventually(h.t, "Karpenter's node", func() bool { return len(h.poolNodes("early")) > 0 })
 	h.hooks = h.receiveHooks(nil)
 	h.writeFile(lifecycleUpgradeFile, fmt.Sprintf(`apiVersion: eksflow/v1
 kind: Upgrade
 releases: [{name: agent, namespace: kube-system, repo: %q, chart: agent, versions: {1.34: 2.0.0}}]
+nodePools: {early: {images: {1.34: %s}}}
 hooks:
 - {name: backup, when: beforeControlPlane, job: %s}
 - {name: ready, when: beforeNodes, waitFor: {apiVersion: apps/v1, kind: Deployment, name: own, condition: Available}}
 - {name: tell, when: afterNodes, url: %q}
-`, repo, jobForHook(""), h.hooks.url))
+`, repo, images.Custom("1.34").ID, jobForHook(""), h.hooks.url))
 }
 
 // lifecycleFile returns a cluster file with one of each resource. If changed is set, it has one of each kind of

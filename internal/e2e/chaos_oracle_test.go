@@ -239,7 +239,7 @@ func (h *harness) snapshotKubernetes(note func(...any)) {
 	if h.hooks != nil {
 		note("hooks", h.hookJobs("backup"), h.hooks.received())
 		note("moved release", h.chartHistory("agent"))
-		note("pools", h.getField("", "nodepools", "{.items[*].spec.disruption} {.items[*].metadata.annotations}"))
+		note("pools", h.getField("", "nodepools,ec2nodeclasses", "{.items[*].spec} {.items[*].metadata.annotations}"))
 	}
 	// A killed attempt leaves a failed revision, but none may be left pending and none may complete twice.
 	revisions := decodeStdout[[]struct{ Status, Description string }](h.helm("history", "-n", "shop", "web", "-o",
