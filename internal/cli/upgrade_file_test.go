@@ -15,7 +15,8 @@ import (
 func TestFlagsGoOverAnUpgradeFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "upgrade.yaml")
 	require.NoError(t, os.WriteFile(path, []byte(`{apiVersion: eksflow/v1, kind: Upgrade, soak: 1h, steady: 5m,
-  maxParallelNodeGroups: 3, rollSelfManaged: true, waive: ["pdb:a"], addons: {coredns: {version: latest}, b: {skip: true}},
+  maxParallelNodeGroups: 3, rollSelfManaged: true, waive: ["pdb:a"],
+  addons: {coredns: {version: latest}, b: {skip: true}},
   nodeGroups: {web: {launchTemplateVersion: 7}}, hooks: [{name: a, when: afterNodes, url: "https://example.com"}]}`),
 		0o600))
 	options := func(prepare func(api.UpgradeOptions) api.UpgradeOptions, args ...string) api.UpgradeOptions {

@@ -109,8 +109,8 @@ func (d Deployer) TryMove(ctx context.Context, request MoveRequest) (plan.TriedM
 		return tried, err
 	}
 	for _, taken := range b.TakesFrom {
-		b.addConditionalBlocker(apply.CheckObjectOwner, taken.Object.String(), "set values that leave it out of one chart",
-			"it belongs to another release")
+		b.addConditionalBlocker(apply.CheckObjectOwner, taken.Object.String(),
+			"set values that leave it out of one chart", "it belongs to another release")
 	}
 	tried.Content = r.contentDigest()
 	tried.Chart = r.chartInfo.Name
@@ -169,5 +169,7 @@ func (d Deployer) Move(
 	if err := r.mergeStoredValues(); err != nil {
 		return err
 	}
-	return r.deploy(ctx, func(revision *helm.Revision) error { return begin(installedOf(r.history), revision.Number()) })
+	return r.deploy(ctx, func(revision *helm.Revision) error {
+		return begin(installedOf(r.history), revision.Number())
+	})
 }

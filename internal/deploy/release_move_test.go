@@ -96,7 +96,8 @@ func TestMoveIsRenderedForTheVersionThatItMeets(t *testing.T) {
 func TestStoredValueThatTheNewChartRefusesIsNamedWithoutSecrets(t *testing.T) {
 	c := newCluster(t)
 	c.installedByOthers(chartAt(t, "1.0.0", "", nil), "{legacy: true, licence: abc-123-xyz}")
-	schema := `{"properties": {"size": {}, "mode": {}, "licence": {"pattern": "^[0-9]+$"}}, "additionalProperties": false}`
+	schema := `{"properties": {"size": {}, "mode": {}, "licence": {"pattern": "^[0-9]+$"}},
+  "additionalProperties": false}`
 	request := moveTo(chartAt(t, "2.0.0", "", map[string]string{"values.schema.json": schema}), "2.0.0")
 	findings := c.tryMove(request).Findings
 	require.Len(t, findings, 1)

@@ -142,7 +142,8 @@ const lifecycleUpgradeFile = "upgrade.yaml"
 func (h *harness) addLifecycleControllers() {
 	h.kubectlApply(fixtures.Karpenter)
 	h.kubectl("wait", "--for=condition=Established", "crds", "--all")
-	h.kubectlApply(yamlStream(classWithImage("pinned", "id: "+images.Custom("1.33").ID), poolOfClass("early", "pinned", "1")))
+	h.kubectlApply(yamlStream(classWithImage("pinned", "id: "+images.Custom("1.33").ID),
+		poolOfClass("early", "pinned", "1")))
 	repo := h.serveCharts(controllerChart("agent", "agent", "1.0.0", "2.0.0"))
 	h.helmInstall(repo, "agent", "1.0.0")
 	eventually(h.t, "Karpenter's node", func() bool { return len(h.poolNodes("early")) > 0 })

@@ -174,7 +174,8 @@ func TestControllersMoveWithTheClusterAndBack(t *testing.T) {
 	began = time.Now()
 	c.rollback("--yes", "--waive", "kubelet-skew:Karpenter nodes").wantExit(0)
 	c.requireVersion("1.35")
-	require.Equal(t, []string{"node group", "cluster-autoscaler", "control plane 1.35", "Karpenter's node", "karpenter"},
+	require.Equal(t,
+		[]string{"node group", "cluster-autoscaler", "control plane 1.35", "Karpenter's node", "karpenter"},
 		c.timeline(began))
 	require.Equal(t, []string{"1.35.0", "1.36.0", "1.35.0"}, c.chartHistory("cluster-autoscaler")[3:])
 	require.Equal(t, "platform", c.getField("kube-system", "deployment/karpenter", "{.metadata.annotations.team}"))
@@ -204,7 +205,8 @@ releases: [{name: agent, namespace: kube-system, repo: %q, chart: agent, when: b
 	h.apply(file("1.34", "first")).wantExit(0)
 	calls := h.receiveHooks(nil)
 	hooks := h.writeFile("hooks.yaml",
-		fmt.Sprintf("{apiVersion: eksflow/v1, kind: Upgrade, hooks: [{name: tell, when: afterNodes, url: %q}]}", calls.url))
+		fmt.Sprintf("{apiVersion: eksflow/v1, kind: Upgrade, hooks: [{name: tell, when: afterNodes, url: %q}]}",
+			calls.url))
 	h.apply(file("1.36", "second"), "--upgrade-file", hooks).wantExit(0).wantOutput("matches its file")
 	require.Equal(t, []string{"1.0.0", "2.0.0", "3.0.0"}, h.chartHistory("agent"))
 	require.Equal(t, "second", h.getField("kube-system", "deployment/agent", "{.metadata.annotations.team}"))
@@ -224,7 +226,8 @@ func TestMoveThatFailsOrDeletesData(t *testing.T) {
 {{ else }}` + "\n" + strings.ReplaceAll(renamed, "NAME", "new") + "\n{{ end }}"})
 	h.helmInstall(repo, "agent", "1.0.0")
 	upgrade := func(broken bool, args ...string) *process {
-		file := h.writeFile("upgrade.yaml", fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Upgrade, releases: [{name: agent,
+		file := h.writeFile("upgrade.yaml", fmt.Sprintf(`{apiVersion: eksflow/v1, kind: Upgrade,
+  releases: [{name: agent,
   namespace: kube-system, repo: %q, chart: agent, when: beforeNodes, versions: {1.34: 2.0.0}, values: {broken: %t}}]}`,
 			repo, broken))
 		return h.upgrade("1.34", append(args, "-f", file, "--yes")...)

@@ -229,7 +229,8 @@ func (a *audit) checkUnused() {
 // movesReleases has the names of the clusters whose upgrades move releases.
 var movesReleases sync.Map
 
-// checkRequest checks only upgrades that move no release, and their dry runs. Other runs need an administrator's access.
+// checkRequest checks only upgrades that move no release, and their dry runs. Other runs need an administrator's
+// access.
 func (a *audit) checkRequest(request journal.KubeRequest) {
 	if _, needsAdmin := movesReleases.Load(request.Cluster); needsAdmin {
 		return

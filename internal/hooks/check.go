@@ -67,7 +67,8 @@ func checkWait(ctx context.Context, attempt *step.Attempt, client *kube.Client, 
 	object, err := readAwaited(ctx, client, wait.ObjectRef)
 	switch {
 	case kube.IsReadDenied(err):
-		findings := r.finding(api.SeverityCouldNotCheck, "check its apiVersion and kind, and allow the worker to get it",
+		findings := r.finding(api.SeverityCouldNotCheck,
+			"check its apiVersion and kind, and allow the worker to get it",
 			"the worker may not read %s", wait.ObjectRef)
 		findings[0].Deferred = attempt.DryRun
 		return findings, nil

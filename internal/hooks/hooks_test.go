@@ -144,7 +144,9 @@ func TestCallKeepsItsKeyUntilItIsRefused(t *testing.T) {
 		keys = append(keys, r.Header.Get("Idempotency-Key"))
 	}))
 	defer server.Close()
-	tell := Request{Hop: 34, Hook: api.Hook{Name: "tell", When: api.AfterNodes, URL: server.URL, Token: "${ssm:/token}"}}
+	tell := Request{
+		Hop: 34, Hook: api.Hook{Name: "tell", When: api.AfterNodes, URL: server.URL, Token: "${ssm:/token}"},
+	}
 
 	require.ErrorIs(t, Call(t.Context(), f.activity("no lock"), tell), fence.ErrWriteWithheld)
 	require.EqualError(t, Call(f.ctx, f.activity("a"), tell), "hook tell answered 502 Bad Gateway")
@@ -177,7 +179,8 @@ func TestHopThatWasRolledBackStartsAfresh(t *testing.T) {
 }
 
 func TestAwaitedState(t *testing.T) {
-	const app = `{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {generation: 2}, spec: {apiKey: hunter22},
+	const app = `{apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {generation: 2},
+  spec: {apiKey: hunter22},
   status: {sync: {revision: v1.18.2}, replicas: 3, conditions: [{type: Ready, status: "True"},
     {type: Synced, status: "False", message: no such chart}]}}`
 	const rolling = `{apiVersion: apps/v1, kind: Deployment, metadata: {generation: 2},

@@ -59,7 +59,8 @@ func load(ctx context.Context, attempt *step.Attempt) (plan.HopRecords, *corev1.
 
 func decode(stored *corev1.ConfigMap, cluster api.ClusterIdentity) (plan.HopRecords, error) {
 	var doc document
-	if err := json.Unmarshal([]byte(stored.Data[dataKey]), &doc); err != nil || doc.Format != format || doc.Hops == nil {
+	if err := json.Unmarshal([]byte(stored.Data[dataKey]), &doc); err != nil || doc.Format != format ||
+		doc.Hops == nil {
 		return nil, problem.New(problem.Refused,
 			"ConfigMap kube-system/%s is damaged, or was written by a newer eksflow; use that release, or delete it. "+
 				"Without it, hooks may run again and a rollback leaves releases alone", Name)

@@ -18,13 +18,15 @@ func TestMoveIsRecordedWithItsOriginAndNoSecret(t *testing.T) {
 	c := steptest.New(t)
 	ctx := fence.NewContext(t.Context(), func(context.Context) error { return nil })
 	release := api.Release{
-		Item: api.Item{Name: "a"}, Namespace: "ops", Chart: "a", Repo: "https://charts.example.com?token=hunter2hunter2",
+		Item: api.Item{Name: "a"}, Namespace: "ops", Chart: "a",
+		Repo:   "https://charts.example.com?token=hunter2hunter2",
 		Remote: api.Remote{Username: "ci", Password: "hunter2"}, Values: []byte(`{"password":"hunter2"}`),
 	}
 	note := func(from string, fromRevision int, to string, revision int) plan.ReleaseRecord {
 		move := plan.ReleaseMove{Release: "ops/a", Hop: 34, When: api.BeforeNodes, To: to}
 		require.NoError(t,
-			NoteMove(ctx, c.Attempt(), release, move, plan.InstalledRelease{Version: from, Revision: fromRevision}, revision))
+			NoteMove(ctx, c.Attempt(), release, move, plan.InstalledRelease{Version: from, Revision: fromRevision},
+				revision))
 		records, err := Read(ctx, c.Attempt())
 		require.NoError(t, err)
 		return records[34].Releases["ops/a"]

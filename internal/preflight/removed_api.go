@@ -200,8 +200,8 @@ func isControlPlaneManager(name string) bool {
 func releaseReader(storage helm.Storage) check {
 	c := check{permissions: fmt.Sprintf("to list and get %s in every namespace, where Helm keeps releases", storage)}
 	if storage == helm.InSecrets {
-		c.deferredMessage = "this worker may not read Secrets, so Helm's releases are still to be checked for removed APIs, " +
-			"which a real run does before its first change"
+		c.deferredMessage = "this worker may not read Secrets, so Helm's releases are still to be checked for " +
+			"removed APIs, which a real run does before its first change"
 	}
 	return c
 }

@@ -98,7 +98,8 @@ func checkTargetVersions(ps *strict.Problems, prefix string, releases []api.Rele
 	for i, release := range releases {
 		if target != 0 && len(release.Versions) > 0 && release.Versions[target] == "" {
 			ps.Add(fmt.Sprintf("%sreleases[%d].versions", prefix, i),
-				"has no chart version for %s; add one, and repeat the previous one to leave the release as it is", target)
+				"has no chart version for %s; add one, and repeat the previous one to leave the release as it is",
+				target)
 		}
 	}
 }

@@ -105,7 +105,9 @@ func explainReleaseError(key string, err error) error {
 // checkHooks adds the findings of each hook that the plan runs.
 func checkHooks(ctx context.Context, attempt *step.Attempt, p *plan.Plan, all []api.Hook, waivers []string) error {
 	for _, hook := range all {
-		i := slices.IndexFunc(p.Actions, func(a api.Action) bool { return plan.RunHook.Is(a) && a.Target.Name == hook.Name })
+		i := slices.IndexFunc(p.Actions, func(a api.Action) bool {
+			return plan.RunHook.Is(a) && a.Target.Name == hook.Name
+		})
 		if i < 0 || p.NeedsLogin {
 			continue
 		}

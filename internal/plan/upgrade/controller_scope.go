@@ -23,7 +23,8 @@ func (u *planner) controllerScope() plan.ControllerScope {
 	for _, hop := range u.hops {
 		for _, hook := range u.Hooks {
 			action := hookAction(hook, hop.Version)
-			if hook.WaitFor != nil && slices.ContainsFunc(hop.actions, func(a api.Action) bool { return a.ID == action.ID }) {
+			if hook.WaitFor != nil &&
+				slices.ContainsFunc(hop.actions, func(a api.Action) bool { return a.ID == action.ID }) {
 				scope.Waits = append(scope.Waits, plan.PlannedWait{
 					HopStep: plan.HopStep{Title: action.Title, Hop: hop.Version, When: hook.When},
 					WaitFor: spec.ExpandWait(*hook.WaitFor, path.Base(u.state.Identity.ARN), hop.Version, hook.When),

@@ -33,7 +33,8 @@ func TestWhichHooksAreDue(t *testing.T) {
 			want: []string{"tell 1.34", "smoke 1.34"},
 		},
 		"a hook that is added later does not reopen a hop": {
-			cluster: 34, records: plan.HopRecords{34: {Reached: true, Hooks: map[string]plan.HookRecord{"backup": done}}},
+			cluster: 34,
+			records: plan.HopRecords{34: {Reached: true, Hooks: map[string]plan.HookRecord{"backup": done}}},
 		},
 		"after a rollback they all run again": {
 			cluster: 33, records: plan.HopRecords{34: {Reached: true, Hooks: begun}},

@@ -117,7 +117,8 @@ func TestMoveThatCannotWorkIsBlocked(t *testing.T) {
 		"with chart 2.0.0, no such kind": func(_ *upgrade.Request, s *plan.State) {
 			for i := range s.Hop.Moves {
 				s.Hop.Moves[i].ConditionalBlockers = []api.Finding{{
-					Check: "unknown-kind", Object: fmt.Sprint(i), Severity: api.SeverityBlocker, Message: "no such kind",
+					Check: "unknown-kind", Object: fmt.Sprint(i), Severity: api.SeverityBlocker,
+					Message: "no such kind",
 				}}
 			}
 		},
