@@ -20,7 +20,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X github.com/eksflow/eksflow/internal/buildinfo.version=$(VERSION)
 
 .DEFAULT_GOAL := help
-.PHONY: help build install tools demo test test-short race lint clean
+.PHONY: help build install tools demo test test-all test-short race lint clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -76,9 +76,30 @@ UNIT = $$(go list ./... | grep -v $(SANDBOXED:%=-e '/internal/%$$'))
 test-short: ## Run the tests that need no sandbox and no other program; RUN=pattern picks some
 	go test -count=1 -vet=off -run '$(RUN)' $(UNIT)
 
-test: build test-short ## Run every test; RUN=pattern picks some
-	@scripts/tools.sh sandbox clients
-	go test -count=1 -vet=off -run '$(RUN)' -p 1 -parallel 5 -timeout 45m $(SANDBOXED:%=./internal/%)
+# Samples of the campaigns, and other slow end-to-end tests. With them, CI would take over 25 minutes on two cores.
+LONG := TestChaos TestRandomUpgradesNeverCallAnOutageASuccess TestRandomSeriesOfFilesLosesNothingUnnamed \
+	TestWorkerKilledInEveryStageOfATeardown TestReadmeCommandsWorkAsWritten \
+	TestUpgradeSurvivesThrottlingAndPagination TestTwoHundredItemsAtTheInlineLimit \
+	TestLargeBundleIsAppliedAndATooLargeOneIsRefused TestFewestRollsOnlyWhenSkewRequires \
+	TestUpgradeThroughThePlayedMinorsAndBack TestDefaultTeardownOfAProductionCluster \
+	TestCrashOnAKarpenterNodeIsNamedAndARollbackEndsTheBaseline TestUpdateThatIsAlreadyRunningIsAwaited \
+	TestClusterMadeWithTheAWSCLIIsUpgradedByTheTemporalCLI TestEveryExampleConvergesAndImports \
+	TestRollbackPastFargatePodsNeedsAWaiver TestTokenIsRefreshedAndKubeconfigIsIgnored \
+	TestSelfManagedRollResumesAtAnyNode TestBusyClusterIsAVisibleBoundedWait \
+	TestAlarmGatesAnUpgradeButNotItsRollback TestReportsAndJobSummariesOfARunAndOfAFleet \
+	TestAL2SuccessorsKeepTheHopLimitLoadBalancersAndTags TestFailedGateBlocksTheNextStage
+
+test: SKIP = $(if $(RUN),,^($(subst $() ,|,$(LONG)))$$)
+test: build test-short ## Run all but the long tests; RUN=pattern picks any
+	$(run-sandboxed)
+
+test-all: build test-short ## Run every test, and check that the IAM policies allow nothing unused
+	$(run-sandboxed)
+
+define run-sandboxed
+@scripts/tools.sh sandbox clients
+go test -count=1 -vet=off -run '$(RUN)' -skip '$(SKIP)' -p 1 -parallel 5 -timeout 45m $(SANDBOXED:%=./internal/%)
+endef
 
 # Between them, these run each kind of workflow and of parallel activity.
 RACE_SLICE := TestFailedGateBlocksTheNextStage TestSelfManagedRollResumesAtAnyNode TestNodeGroupsRollInParallelUpToTheLimit \

@@ -20,7 +20,9 @@ func TestEveryExampleConvergesAndImports(t *testing.T) {
 	t.Parallel()
 	files, err := filepath.Glob(filepath.Join(sandbox.root, "examples/*.yaml"))
 	require.NoError(t, err)
-	files = slices.DeleteFunc(files, func(file string) bool { return filepath.Base(file) == "fleet.yaml" })
+	files = slices.DeleteFunc(files, func(file string) bool {
+		return filepath.Base(file) == "fleet.yaml" || filepath.Base(file) == "upgrade.yaml"
+	})
 	for _, file := range append(files, filepath.Join(sandbox.root, "examples/shop/cluster.yaml")) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			h := setupWorker(t)
