@@ -4,6 +4,7 @@ package spec
 
 import (
 	"encoding/json"
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -38,6 +39,6 @@ func IsGiven(value json.RawMessage) bool { return len(value) > 0 && string(value
 // SortedKeys returns a map's keys in order, so that workflow code can range over it deterministically.
 //
 //workflowcheck:ignore
-func SortedKeys[V any](m map[string]V) []string {
+func SortedKeys[K cmp.Ordered, V any](m map[K]V) []K {
 	return slices.Sorted(maps.Keys(m))
 }

@@ -1,7 +1,6 @@
 package validate
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 
@@ -36,7 +35,7 @@ func checkKarpenter(ps *strict.Problems, o api.UpgradeStrategy) {
 		if len(images) == 0 {
 			ps.Add(at, `is missing; give an image for each minor, such as {"1.34": ami-0123456789abcdef0}`)
 		}
-		for _, minor := range slices.Sorted(maps.Keys(images)) {
+		for _, minor := range spec.SortedKeys(images) {
 			checkImages(ps, at+"."+minor.String(), images[minor])
 		}
 	}

@@ -2,7 +2,6 @@ package validate
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -75,7 +74,7 @@ func checkVersions(ps *strict.Problems, at string, r api.Release) {
 //workflowcheck:ignore
 func checkChartVersions(ps *strict.Problems, at string, versions map[api.Version]string) {
 	var previous *semver.Version
-	minors := slices.Sorted(maps.Keys(versions))
+	minors := spec.SortedKeys(versions)
 	for i, minor := range minors {
 		version, err := semver.StrictNewVersion(strings.TrimPrefix(versions[minor], "v"))
 		switch {

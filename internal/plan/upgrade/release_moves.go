@@ -3,7 +3,6 @@ package upgrade
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/Masterminds/semver/v3"
@@ -82,7 +81,7 @@ func (p Progress) hasSkipped(move plan.ReleaseMove) bool {
 // RecordedMoves returns, for each release that moved in a hop beyond a version, those moves as one.
 func RecordedMoves(records plan.HopRecords, beyond api.Version) map[string]plan.ReleaseRecord {
 	merged := map[string]plan.ReleaseRecord{}
-	for _, hop := range slices.Sorted(maps.Keys(records)) {
+	for _, hop := range spec.SortedKeys(records) {
 		if hop <= beyond {
 			continue
 		}

@@ -1,2 +1,2 @@
 eksflow.io/replacing
-size=2 added=1 max=2 raised=3 since=1798614410 instance=none
+size=2 added=1 max=2 raised=3 since=1798689283 instance=none
