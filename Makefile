@@ -87,18 +87,20 @@ LONG := TestChaos TestRandomUpgradesNeverCallAnOutageASuccess TestRandomSeriesOf
 	TestRollbackPastFargatePodsNeedsAWaiver TestTokenIsRefreshedAndKubeconfigIsIgnored \
 	TestSelfManagedRollResumesAtAnyNode TestBusyClusterIsAVisibleBoundedWait \
 	TestAlarmGatesAnUpgradeButNotItsRollback TestReportsAndJobSummariesOfARunAndOfAFleet \
-	TestAL2SuccessorsKeepTheHopLimitLoadBalancersAndTags TestFailedGateBlocksTheNextStage
+	TestAL2SuccessorsKeepTheHopLimitLoadBalancersAndTags TestFailedGateBlocksTheNextStage \
+	TestRollbackLeavesEverythingOnTheOldVersion TestOnlyOwnInterruptedHelmOperationIsRecovered \
+	TestPlainDeletionLeaksAndALaterTeardownSweepsUp
 
 test: SKIP = $(if $(RUN),,^($(subst $() ,|,$(LONG)))$$)
-test: build test-short ## Run all but the long tests; RUN=pattern picks any
-	$(run-sandboxed)
+test: build test-short ## Run all but the long tests and the sandbox's own; RUN=pattern picks any
+	$(call run-sandboxed,$(if $(RUN),$(SANDBOXED),e2e))
 
 test-all: build test-short ## Run every test, and check that the IAM policies allow nothing unused
-	$(run-sandboxed)
+	$(call run-sandboxed,$(SANDBOXED))
 
 define run-sandboxed
 @scripts/tools.sh sandbox clients
-go test -count=1 -vet=off -run '$(RUN)' -skip '$(SKIP)' -p 1 -parallel 5 -timeout 45m $(SANDBOXED:%=./internal/%)
+go test -count=1 -vet=off -run '$(RUN)' -skip '$(SKIP)' -p 1 -parallel 5 -timeout 45m $(1:%=./internal/%)
 endef
 
 # Between them, these run each kind of workflow and of parallel activity.

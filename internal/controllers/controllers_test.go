@@ -29,7 +29,7 @@ func TestEveryBuiltInEntryNamesItsSourceAndIsRecognized(t *testing.T) {
 func TestControllerIsRecognizedHoweverItsImageIsNamed(t *testing.T) {
 	const digest = "@sha256:0123456789abcdef"
 	for _, test := range []struct{ images, name, version, want string }{
-		{images: "public.ecr.aws/karpenter/controller:1.6.0" + digest, want: "karpenter 1.6.0"},
+		{images: "r.example/karpenter/controller:1.6.0" + digest, want: "karpenter 1.6.0"},
 		{images: "mirror:5000/ecr-public/karpenter/controller:v0.37.7", want: "karpenter 0.37.7"},
 		{images: "mirror/public-ecr-aws-karpenter-controller:1.6.0", want: "karpenter 1.6.0"},
 		{images: "mirror/controller:1.6.0", name: "karpenter", version: "1.5.0", want: "karpenter 1.6.0"},
@@ -42,8 +42,8 @@ func TestControllerIsRecognizedHoweverItsImageIsNamed(t *testing.T) {
 		{images: "vendor/cert-manager-controller-fips:1.16", want: "cert-manager 1.16"},
 		{images: "proxy:1.0 ingress-nginx/controller:v1.11.3", want: "ingress-nginx 1.11.3"},
 		{images: "shop/web:3.0.0 kube-state-metrics" + digest, version: "3.0.0", want: "kube-state-metrics "},
-		{images: "ghcr.io/fluxcd/source-controller:v1.4.1", version: "v2.4.0", want: "flux 2.4.0"},
-		{images: "ghcr.io/fluxcd/source-controller:v1.4.1", want: "flux "},
+		{images: "r.example/fluxcd/source-controller:v1.4.1", version: "v2.4.0", want: "flux 2.4.0"},
+		{images: "r.example/fluxcd/source-controller:v1.4.1", want: "flux "},
 		{images: "shop/game-metrics-server:0.1.0"},
 		{images: "shop/controller:0.1.0"},
 		{images: "shop/web:1.0.0 istio/proxyv2:1.20.0"},

@@ -16,7 +16,7 @@ func TestDryRunJudgesControllersHoweverTheyWereInstalled(t *testing.T) {
 	cluster.Manifests = yamlStream(
 		withMetadata(deployment("autoscaler", "mirror.example.com/k8s/autoscaling/cluster-autoscaler:v1.32.1", 1),
 			"annotations: {argocd.argoproj.io/tracking-id: platform}"),
-		deployment("certificates", "quay.io/jetstack/cert-manager-controller:v9.0.0", 1))
+		deployment("certificates", "r.example/jetstack/cert-manager-controller:v9.0.0", 1))
 	h := setupCluster(t, cluster)
 	h.helm("install", "nodes", h.writeChart("nodes",
 		"Chart.yaml", "{apiVersion: v2, name: nodes, version: 1.0.0, kubeVersion: '<1.34.0-0'}",

@@ -352,16 +352,16 @@ func TestCuredFindingsAreHiddenFirstAndNeverGrouped(t *testing.T) {
 func TestOrdinaryClusterIsNotBlocked(t *testing.T) {
 	f := newFakeCluster(t)
 	for name, image := range map[string]string{
-		"karpenter":          "public.ecr.aws/karpenter/controller:1.6.3@sha256:ab",
-		"autoscaler":         "registry.k8s.io/autoscaling/cluster-autoscaler:v1.33.0",
-		"load-balancer":      "public.ecr.aws/eks/aws-load-balancer-controller:v2.8.1",
-		"cert-manager":       "quay.io/jetstack/cert-manager-controller:v1.16.2",
-		"argocd-server":      "quay.io/argoproj/argocd:v3.1.5",
-		"argocd-repo-server": "quay.io/argoproj/argocd:v3.1.5",
-		"secrets":            "ghcr.io/external-secrets/external-secrets:v2.9.0",
-		"istiod-1-26":        "docker.io/istio/pilot:1.26.2-distroless",
-		"istiod-1-28":        "docker.io/istio/pilot:1.28.0-distroless",
-		"metrics-server":     "registry.k8s.io/metrics-server/metrics-server:v0.6.4",
+		"karpenter":          "r.example/karpenter/controller:1.6.3@sha256:ab",
+		"autoscaler":         "r.example/autoscaling/cluster-autoscaler:v1.33.0",
+		"load-balancer":      "r.example/eks/aws-load-balancer-controller:v2.8.1",
+		"cert-manager":       "r.example/jetstack/cert-manager-controller:v1.16.2",
+		"argocd-server":      "r.example/argoproj/argocd:v3.1.5",
+		"argocd-repo-server": "r.example/argoproj/argocd:v3.1.5",
+		"secrets":            "r.example/external-secrets/external-secrets:v2.9.0",
+		"istiod-1-26":        "r.example/istio/pilot:1.26.2-distroless",
+		"istiod-1-28":        "r.example/istio/pilot:1.28.0-distroless",
+		"metrics-server":     "r.example/metrics-server/metrics-server:v0.6.4",
 	} {
 		f.add("deployments", running(name, image, ""))
 	}

@@ -3,8 +3,8 @@
 package spec
 
 import (
-	"encoding/json"
 	"cmp"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
