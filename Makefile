@@ -89,7 +89,9 @@ LONG := TestChaos TestRandomUpgradesNeverCallAnOutageASuccess TestRandomSeriesOf
 	TestAlarmGatesAnUpgradeButNotItsRollback TestReportsAndJobSummariesOfARunAndOfAFleet \
 	TestAL2SuccessorsKeepTheHopLimitLoadBalancersAndTags TestFailedGateBlocksTheNextStage \
 	TestRollbackLeavesEverythingOnTheOldVersion TestOnlyOwnInterruptedHelmOperationIsRecovered \
-	TestPlainDeletionLeaksAndALaterTeardownSweepsUp
+	TestPlainDeletionLeaksAndALaterTeardownSweepsUp TestReleasesMatchTheirFile TestImmutableChangeReplacesANodeGroup \
+	TestAddonsAreResolvedFirstAndKeepTheirSettings TestWorkloadsTiedToTheVersionWaitForTheControlPlane \
+	TestSettingsChangeInPlaceOneKindAtATime TestFargatePodsMoveOneAtATimeAndStopAtTheFirstThatBreaks
 
 test: SKIP = $(if $(RUN),,^($(subst $() ,|,$(LONG)))$$)
 test: build test-short ## Run all but the long tests and the sandbox's own; RUN=pattern picks any
@@ -100,7 +102,7 @@ test-all: build test-short ## Run every test, and check that the IAM policies al
 
 define run-sandboxed
 @scripts/tools.sh sandbox clients
-go test -count=1 -vet=off -run '$(RUN)' -skip '$(SKIP)' -p 1 -parallel 5 -timeout 45m $(1:%=./internal/%)
+go test -count=1 -vet=off -run '$(RUN)' -skip '$(SKIP)' -p 1 -parallel 6 -timeout 45m $(1:%=./internal/%)
 endef
 
 # Between them, these run each kind of workflow and of parallel activity.
