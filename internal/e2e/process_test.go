@@ -18,7 +18,7 @@ import (
 )
 
 // waitTimeout bounds every wait. It allows for an overloaded machine, and no test measures it.
-const waitTimeout = 100 * time.Second
+const waitTimeout = 4 * time.Minute
 
 // defaultSteadyTimeout bounds a run with the default --steady, whose gates take 30 s each.
 const defaultSteadyTimeout = 6 * time.Minute
