@@ -280,7 +280,7 @@ func (r *outageRun) upgradeUntilDone() {
 }
 
 func (r *outageRun) startUpgrade(shortTimeouts bool) *process {
-	health, stall := waitTimeout, waitTimeout
+	health, stall := 100*time.Second, 100*time.Second
 	if r.shortTimeouts = shortTimeouts; shortTimeouts {
 		health, stall = shortHealthTimeout, shortStallTimeout
 	}
