@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/controllers"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -18,14 +19,6 @@ type versionChange struct {
 	version controllers.Version
 	// awaited is set if somebody else makes the change, and a waitFor hook waits for it.
 	awaited bool
-}
-
-// hopsOf returns the minors that the control plane moves to.
-func hopsOf(scope plan.PreflightScope) (hops []api.Version) {
-	for hop := min(scope.From+1, scope.To); hop <= scope.To; hop++ {
-		hops = append(hops, hop)
-	}
-	return hops
 }
 
 // countsFor reports whether a step comes in time for a hop, which is before that hop replaces nodes.
@@ -43,8 +36,7 @@ func controlPlaneAt(step plan.HopStep, scope plan.PreflightScope) api.Version {
 
 // compareSteps orders the steps of an upgrade.
 func compareSteps(a, b plan.HopStep) int {
-	points := a.When.Values()
-	return cmp.Or(cmp.Compare(a.Hop, b.Hop), cmp.Compare(slices.Index(points, a.When), slices.Index(points, b.When)))
+	return cmp.Or(cmp.Compare(a.Hop, b.Hop), cmp.Compare(spec.PointRank(a.When), spec.PointRank(b.When)))
 }
 
 // addMove records what a release's move does to the installations, and appends those that it introduces.

@@ -58,7 +58,7 @@ func checkChart(release releaseID, today string, scope plan.PreflightScope) []ap
 		}
 	}
 	var problems, cured, cures []string
-	for _, hop := range hopsOf(scope) {
+	for _, hop := range minorsReached(scope) {
 		running, whose, step := today, "its", ""
 		for _, move := range moves {
 			if countsFor(move.HopStep, hop, scope) {

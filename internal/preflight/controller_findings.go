@@ -72,7 +72,7 @@ func (in *installation) judge(scope plan.PreflightScope) (verdicts []hopVerdict)
 	if isUpgrade(scope) {
 		slices.SortStableFunc(in.changes, func(a, b versionChange) int { return compareSteps(a.HopStep, b.HopStep) })
 	}
-	for _, hop := range hopsOf(scope) {
+	for _, hop := range minorsReached(scope) {
 		var last *versionChange
 		for i := range in.changes {
 			if countsFor(in.changes[i].HopStep, hop, scope) {

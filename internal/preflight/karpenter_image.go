@@ -61,7 +61,7 @@ func cureByImages(finding api.Finding, class nodeClass, images []plan.PlannedIma
 	return finding
 }
 
-// minorsReached returns each minor that the control plane moves to, since Karpenter follows it at every hop.
+// minorsReached returns each minor that the control plane moves to.
 func minorsReached(scope plan.PreflightScope) (minors []api.Version) {
 	for minor := min(scope.From+1, scope.To); minor <= scope.To; minor++ {
 		minors = append(minors, minor)
