@@ -64,7 +64,7 @@ var commentLine = regexp.MustCompile(`(?m)^[ \t]*#.*$`)
 func (s *clusterState) readBoot(ctx context.Context, source nodeSource) (nodeBoot, error) {
 	if class := source.class; class != nil {
 		return nodeBoot{
-			object: "EC2NodeClass " + class.Name, nodes: source.nodes, customImage: class.family() == "",
+			object: "EC2NodeClass " + class.Name, nodes: source.nodes, customImage: class.alias().Family() == "",
 			userData: commentLine.ReplaceAllString(class.Spec.UserData, ""), userDataFix: "in its userData",
 		}, nil
 	}

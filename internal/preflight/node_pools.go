@@ -30,6 +30,13 @@ type nodePool struct {
 				TerminationGracePeriod string                           `json:"terminationGracePeriod"`
 			} `json:"spec"`
 		} `json:"template"`
+		Disruption struct {
+			Budgets []struct {
+				Nodes    string   `json:"nodes"`
+				Schedule string   `json:"schedule"`
+				Reasons  []string `json:"reasons"`
+			} `json:"budgets"`
+		} `json:"disruption"`
 		Limits corev1.ResourceList `json:"limits"`
 		// Replicas is set in a static pool.
 		Replicas *int64 `json:"replicas"`
@@ -46,9 +53,11 @@ type nodeClass struct {
 		AMISelectorTerms []struct {
 			Alias aws.AMIAlias `json:"alias"`
 		} `json:"amiSelectorTerms"`
+		UserData string `json:"userData"`
 	} `json:"spec"`
 	Status struct {
 		Subnets []struct {
+			ID   string `json:"id"`
 			Zone string `json:"zone"`
 		} `json:"subnets"`
 	} `json:"status"`

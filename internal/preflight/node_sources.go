@@ -7,7 +7,6 @@ import (
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
@@ -32,7 +31,7 @@ type nodeSource struct {
 
 	// A group boots from its template, and a NodePool from its class.
 	template api.LaunchTemplate
-	class    *launchClass
+	class    *nodeClass
 }
 
 // replaceMethod is how a source's nodes are replaced.
@@ -78,7 +77,7 @@ func (s *clusterState) listNodeSources(ctx context.Context) ([]nodeSource, error
 			sources = append(sources, replacementSource(created, nodes))
 		}
 	}
-	pools, err := s.listPoolSources(ctx, nodes)
+	pools, err := s.listPoolSources(nodes)
 	return append(sources, pools...), err
 }
 
@@ -149,46 +148,8 @@ func replacementSource(created plan.NewNodeGroup, nodes map[string]*node) nodeSo
 	}
 }
 
-// launchPool has the fields of a NodePool that decide how many nodes it replaces at once.
-type launchPool struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Disruption struct {
-			Budgets []struct {
-				Nodes    string   `json:"nodes"`
-				Schedule string   `json:"schedule"`
-				Reasons  []string `json:"reasons"`
-			} `json:"budgets"`
-		} `json:"disruption"`
-	} `json:"spec"`
-}
-
-// launchClass has the fields of an EC2NodeClass that decide where and how its nodes boot.
-type launchClass struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		AMISelectorTerms []struct {
-			Alias aws.AMIAlias `json:"alias"`
-		} `json:"amiSelectorTerms"`
-		UserData string `json:"userData"`
-	} `json:"spec"`
-	Status struct {
-		Subnets []struct {
-			ID string `json:"id"`
-		} `json:"subnets"`
-	} `json:"status"`
-}
-
-// family returns the family of the class's alias, or "" if it pins its images.
-func (c launchClass) family() string {
-	if len(c.Spec.AMISelectorTerms) == 0 {
-		return ""
-	}
-	return c.Spec.AMISelectorTerms[0].Alias.Family()
-}
-
 // listPoolSources returns Karpenter's NodePools. Auto Mode's are left out, since EKS owns their images and network.
-func (s *clusterState) listPoolSources(ctx context.Context, nodes map[string]*node) ([]nodeSource, error) {
+func (s *clusterState) listPoolSources(nodes map[string]*node) ([]nodeSource, error) {
 	if !movesControlPlane(s.Scope) && !slices.Contains(s.Scope.NodeKinds, plan.KarpenterNode) {
 		return nil, nil
 	}
@@ -196,30 +157,21 @@ func (s *clusterState) listPoolSources(ctx context.Context, nodes map[string]*no
 	if err != nil || !slices.ContainsFunc(pools, func(p nodePool) bool { return !p.isAutoMode() }) {
 		return nil, err
 	}
-	client, err := s.kube()
-	if err != nil {
-		return nil, err
-	}
-	budgets, err := listCustomResources[launchPool](ctx, client, "karpenter.sh", "nodepools")
-	if err != nil {
-		return nil, err
-	}
-	classes, err := listCustomResources[launchClass](ctx, client, "karpenter.k8s.aws", "ec2nodeclasses")
+	classes, err := s.nodeClasses()
 	var sources []nodeSource
 	for _, pool := range pools {
 		className := pool.Spec.Template.Spec.NodeClassRef.Name
-		class := slices.IndexFunc(classes, func(c launchClass) bool { return c.Name == className })
-		budget := slices.IndexFunc(budgets, func(p launchPool) bool { return p.Name == pool.Name })
-		if pool.isAutoMode() || class < 0 || budget < 0 ||
-			classes[class].family() == "" && slices.Contains(s.Scope.NonDriftingPools, pool.Name) {
+		class := slices.IndexFunc(classes, func(c nodeClass) bool { return c.Name == className })
+		if pool.isAutoMode() || class < 0 ||
+			classes[class].alias().Family() == "" && slices.Contains(s.Scope.NonDriftingPools, pool.Name) {
 			continue
 		}
-		sources = append(sources, poolSource(budgets[budget], &classes[class], nodes))
+		sources = append(sources, poolSource(pool, &classes[class], nodes))
 	}
 	return sources, err
 }
 
-func poolSource(pool launchPool, class *launchClass, nodes map[string]*node) nodeSource {
+func poolSource(pool nodePool, class *nodeClass, nodes map[string]*node) nodeSource {
 	own := nodesWhere(nodes, func(n *node) bool { return n.Kind == plan.KarpenterNode && n.Pool == pool.Name })
 	source := nodeSource{object: poolName(pool.Name), method: poolDrift, nodes: own, class: class}
 	if slices.ContainsFunc(own, func(n *node) bool { return n.replaced }) {
@@ -233,7 +185,7 @@ func poolSource(pool launchPool, class *launchClass, nodes map[string]*node) nod
 
 // driftBudget returns how many of its nodes a pool replaces at once. A budget that has a schedule does not always
 // apply, and one of zero only delays the drift, so neither counts.
-func (p launchPool) driftBudget(nodes int) int {
+func (p nodePool) driftBudget(nodes int) int {
 	if len(p.Spec.Disruption.Budgets) == 0 {
 		return ceilDiv(nodes, 10) // Karpenter's default is 10%.
 	}

@@ -160,7 +160,7 @@ func TestPoolSurgesByItsTightestStandingBudget(t *testing.T) {
 		`[{nodes: "1", reasons: [Empty]}]`: 25,
 		`[{nodes: "1", schedule: "@daily"}, {nodes: "4", reasons: [Drifted]}]`: 4,
 	} {
-		var pool launchPool
+		var pool nodePool
 		require.NoError(t, yaml.Unmarshal([]byte("spec: {disruption: {budgets: "+budgets+"}}"), &pool))
 		require.Equal(t, want, pool.driftBudget(25), budgets)
 	}
