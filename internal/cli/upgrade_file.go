@@ -62,6 +62,7 @@ func overrideOptions(file, given api.UpgradeOptions, flags *pflag.FlagSet) api.U
 		} else if !flag.Skip {
 			flag.LaunchTemplateVersion = cmp.Or(flag.LaunchTemplateVersion, choice.LaunchTemplateVersion)
 			flag.Force = flag.Force || choice.Force
+			flag.MaxSurge = choice.MaxSurge
 			given.NodeGroups[name] = flag
 		}
 	}
@@ -71,6 +72,7 @@ func overrideOptions(file, given api.UpgradeOptions, flags *pflag.FlagSet) api.U
 	file.MaxParallelNodeGroups = cmp.Or(file.MaxParallelNodeGroups, given.MaxParallelNodeGroups)
 	override(flags, "replace-al2", &file.ReplaceAL2, given.ReplaceAL2)
 	override(flags, "max-parallel-node-groups", &file.MaxParallelNodeGroups, given.MaxParallelNodeGroups)
+	override(flags, "max-surge", &file.MaxSurge, given.MaxSurge)
 	override(flags, "node-rolls", &file.NodeRolls, given.NodeRolls)
 	override(flags, "roll-self-managed", &file.RollSelfManaged, given.RollSelfManaged)
 	override(flags, "node-images", &file.NodeImages, given.NodeImages)

@@ -26,6 +26,7 @@ type strategyFlags struct {
 
 func (f *strategyFlags) add(flags *pflag.FlagSet) {
 	flags.IntVar(&f.MaxParallelNodeGroups, "max-parallel-node-groups", 1, "how many node groups roll at once")
+	addSurgeFlag(flags, &f.MaxSurge)
 	flags.BoolVar(&f.RollSelfManaged, "roll-self-managed", false, "roll self-managed Auto Scaling groups too")
 	flags.StringArrayVar(&f.Waive, "waive", nil, waiveUsage)
 	flags.TextVar(&f.steady, "steady", spec.DefaultSteady, "`duration` for which health must hold at each gate")
@@ -40,6 +41,12 @@ func (f *strategyFlags) addHopFlags(flags *pflag.FlagSet) {
 	flags.StringVar((*string)(&f.NodeRolls), "node-rolls", "",
 		"when to replace nodes: every-hop (default), or fewest, for as few times as version skew allows")
 	addSoakFlag(flags, &f.Soak, "`duration` to watch health after each hop")
+}
+
+func addSurgeFlag(flags *pflag.FlagSet, surge *api.Surge) {
+	flags.TextVar(surge, "max-surge", api.Surge(0), "how many of a group's nodes are replaced at once: a `count` "+
+		"or a share such as 33% (default 10%, and a managed group's own updateConfig)")
+	flags.Lookup("max-surge").DefValue = ""
 }
 
 func addSoakFlag(flags *pflag.FlagSet, soak *api.Duration, usage string) {

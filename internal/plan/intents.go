@@ -46,6 +46,8 @@ type Retirement struct {
 	KeepRole string `json:"keepRole,omitempty"`
 	// Force deletes the group even if PodDisruptionBudgets keep pods on it.
 	Force bool `json:"force,omitempty"`
+	// MaxSurge is how many nodes are drained at once, if the request says.
+	MaxSurge api.Surge `json:"maxSurge,omitempty"`
 }
 
 var _ DriftingIntent = Retirement{}

@@ -16,6 +16,8 @@ type VersionUpdate struct {
 	Rollback bool `json:"back,omitempty"`
 	// Force ignores a group's PodDisruptionBudgets, or the insights that would stop a control plane update.
 	Force bool `json:"force,omitempty"`
+	// MaxSurge is how many nodes, or Fargate pods of a workload, are replaced at once, if the request says.
+	MaxSurge api.Surge `json:"maxSurge,omitempty"`
 	// TemplateVersion is the launch template version that a group moves to, from FromTemplate.
 	TemplateVersion string `json:"launchTemplateVersion,omitempty"`
 	FromTemplate    string `json:"fromLaunchTemplateVersion,omitempty"`

@@ -55,6 +55,7 @@ type Upgrade struct {
 // UpgradeStrategy has the upgrade options that an apply takes too, since its file does not give them.
 type UpgradeStrategy struct {
 	MaxParallelNodeGroups int           `json:"maxParallelNodeGroups,omitempty" doc:"How many groups roll at once. The default is one."`
+	MaxSurge              Surge         `json:"maxSurge,omitempty" doc:"How many of a group's nodes are replaced at once: a count, or a share such as 33%. The default is 10%, and a managed group's own updateConfig."`
 	NodeRolls             NodeRolls     `json:"nodeRolls,omitempty" doc:"How often nodes are replaced on the way. The default is every-hop."`
 	RollSelfManaged       bool          `json:"rollSelfManaged,omitempty" doc:"Consent to roll self-managed Auto Scaling groups."`
 	HealthChecks          []HealthCheck `json:"healthChecks,omitempty" doc:"Must pass before the first change and after each stage."`
@@ -95,4 +96,6 @@ type NodeGroupChoice struct {
 	Skip                  bool   `json:"skip,omitempty"`
 	// Force replaces its nodes even if a PodDisruptionBudget refuses an eviction.
 	Force bool `json:"force,omitempty"`
+	// MaxSurge takes the place of the upgrade's.
+	MaxSurge Surge `json:"maxSurge,omitempty"`
 }

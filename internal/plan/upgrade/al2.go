@@ -98,7 +98,8 @@ func (u *planner) planAL2Replacement(group plan.Observed[api.NodeGroup], at api.
 		BlockRemoteAccess(u.Plan, group.ID, nil)
 	}
 	replacement := &plan.Replacement{
-		New: successor, Old: plan.Retirement{Name: group.ID, Successor: successor.Name, Force: choice.Force},
+		New: successor,
+		Old: plan.Retirement{Name: group.ID, Successor: successor.Name, Force: choice.Force, MaxSurge: choice.MaxSurge},
 	}
 	begun := false
 	if existing := plan.FindObserved(u.state.NodeGroups, successor.Name); existing != nil {

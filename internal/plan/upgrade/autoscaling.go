@@ -86,7 +86,7 @@ func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at api.Version) *p
 	target := u.Upgrade.To
 	choice := u.choiceFor(resource)
 	update := &plan.VersionUpdate{
-		Resource: resource, Force: choice.Force, FromTemplate: group.TemplateVersion,
+		Resource: resource, Force: choice.Force, MaxSurge: choice.MaxSurge, FromTemplate: group.TemplateVersion,
 		TemplateVersion: u.templateInPatch(resource.String(), choice.LaunchTemplateVersion, group.TemplateVersion),
 	}
 	templateHint := u.launchTemplateHint(group)

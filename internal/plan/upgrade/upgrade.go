@@ -141,6 +141,7 @@ func (u *planner) choiceFor(group api.Resource) api.NodeGroupChoice {
 	choice := u.NodeGroups[group.Name]
 	choice.Skip = choice.Skip || slices.Contains(u.Progress.Skipped, group)
 	choice.Force = choice.Force || slices.Contains(u.Progress.Forced, group.Name)
+	choice.MaxSurge = cmp.Or(choice.MaxSurge, u.MaxSurge)
 	return choice
 }
 
