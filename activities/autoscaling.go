@@ -25,20 +25,29 @@ func (a *Activities) SuspendScalingGroup(ctx context.Context, call Call, name st
 	})
 }
 
-// SurgeNode adds a node to a group, and returns the old node that it replaces. It returns nil when the roll is
-// complete.
-func (a *Activities) SurgeNode(ctx context.Context, call Call, update plan.VersionUpdate) (*nodes.OldNode, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*nodes.OldNode, error) {
-		return nodes.Surge(ctx, attempt, update)
+// SurgeNodes adds nodes to a group, and returns the wave of old nodes that they replace. It returns nil when the roll
+// is complete.
+func (a *Activities) SurgeNodes(
+	ctx context.Context, call Call, update plan.VersionUpdate, canary bool,
+) (*nodes.Wave, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*nodes.Wave, error) {
+		return nodes.Surge(ctx, attempt, update, canary)
 	})
 }
 
-// TerminateNode terminates a drained node's instance, and waits for the node to be gone.
-func (a *Activities) TerminateNode(
-	ctx context.Context, call Call, update plan.VersionUpdate, node nodes.OldNode,
+// FindUnusedNodes returns the empty nodes that were launched for a group's next wave, or nil.
+func (a *Activities) FindUnusedNodes(ctx context.Context, call Call, update plan.VersionUpdate) (*nodes.Wave, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*nodes.Wave, error) {
+		return nodes.UnusedNodes(ctx, attempt, update)
+	})
+}
+
+// TerminateNodes terminates a drained wave's instances, and waits for the nodes to be gone.
+func (a *Activities) TerminateNodes(
+	ctx context.Context, call Call, update plan.VersionUpdate, wave nodes.Wave,
 ) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
-		return nodes.Terminate(ctx, attempt, update, node)
+		return nodes.Terminate(ctx, attempt, update, wave)
 	})
 }
 

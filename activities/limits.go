@@ -6,10 +6,12 @@ import (
 
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
 )
 
 // openSession returns the AWS session for a call, if the worker's limits allow it. It is an activity's only way to
@@ -52,45 +54,55 @@ func planOnlyError(what string) error {
 }
 
 // checkWorkflowAllowed returns an error unless the worker allows the workflow's type. A fleet's children are allowed
-// wherever the fleet is.
+// wherever the fleet is, and a run's parts wherever the run is.
 func (a *Activities) checkWorkflowAllowed(ctx context.Context, info activity.Info) error {
 	var workflowType string
 	if info.WorkflowType != nil { // An activity can also be started with no workflow.
 		workflowType = info.WorkflowType.Name
 	}
+	return a.checkExecutionAllowed(ctx, workflowType, info.WorkflowExecution)
+}
+
+func (a *Activities) checkExecutionAllowed(
+	ctx context.Context, workflowType string, execution workflow.Execution,
+) error {
 	refusal := a.limits.CheckWorkflow(workflowType)
-	if refusal == nil || workflowType == "" || a.limits.CheckWorkflow(a.limits.FleetType) != nil {
+	isPart := protocol.IsPartType(workflowType)
+	if refusal == nil || workflowType == "" || !isPart && a.limits.CheckWorkflow(a.limits.FleetType) != nil {
 		return refusal
 	}
-	execution := info.WorkflowExecution
 	if _, known := a.fleetRuns.Get(execution.RunID); known {
 		return nil
 	}
-	parent, err := parentWorkflowType(ctx, execution.ID, execution.RunID)
-	if err != nil {
+	parentType, parent, err := parentWorkflow(ctx, execution)
+	switch {
+	case err != nil:
 		return err
-	}
-	if parent != a.limits.FleetType {
+	case isPart && parentType != "":
+		if err := a.checkExecutionAllowed(ctx, parentType, parent); err != nil {
+			return err
+		}
+	case parentType != a.limits.FleetType:
 		return refusal
 	}
 	a.fleetRuns.Add(execution.RunID, true)
 	return nil
 }
 
-// parentWorkflowType returns the type of a workflow's parent, or "". It asks the server, so a request cannot claim a
+// parentWorkflow returns a workflow's parent and its type, or "". It asks the server, so a request cannot claim a
 // parent.
-func parentWorkflowType(ctx context.Context, workflowID, runID string) (string, error) {
+func parentWorkflow(ctx context.Context, of workflow.Execution) (workflowType string, _ workflow.Execution, _ error) {
 	client := activity.GetClient(ctx)
-	child, err := client.DescribeWorkflow(ctx, workflowID, runID)
+	child, err := client.DescribeWorkflow(ctx, of.ID, of.RunID)
 	if err != nil || child.ParentWorkflowExecution == nil {
-		return "", err
+		return "", of, err
 	}
 	parent, err := client.DescribeWorkflow(ctx, child.ParentWorkflowExecution.ID, child.ParentWorkflowExecution.RunID)
 	if _, expired := errors.AsType[*serviceerror.NotFound](err); expired {
-		return "", nil
+		return "", of, nil
 	}
 	if err != nil {
-		return "", err
+		return "", of, err
 	}
-	return parent.WorkflowType.Name, nil
+	return parent.WorkflowType.Name, parent.WorkflowExecution, nil
 }

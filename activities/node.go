@@ -9,11 +9,11 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// DrainNode cordons a node, removes it from load balancers and evicts its pods. It returns the pods that were
-// scheduled back onto the node.
-func (a *Activities) DrainNode(ctx context.Context, call Call, old nodes.OldNode) ([]string, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]string, error) {
-		return nodes.Drain(ctx, attempt, old)
+// DrainNodes cordons a wave's nodes, removes them from load balancers and evicts their pods. With keepLast, a workload
+// that has all its Ready pods on them keeps one.
+func (a *Activities) DrainNodes(ctx context.Context, call Call, wave nodes.Wave, keepLast bool) (nodes.Drained, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (nodes.Drained, error) {
+		return nodes.Drain(ctx, attempt, wave, keepLast)
 	})
 }
 

@@ -96,16 +96,14 @@ func (a *Activities) CopyAttachments(ctx context.Context, call Call, old plan.Re
 	})
 }
 
-// CordonNodeGroup cordons all of a managed node group's nodes, and returns them with the empty ones first.
-func (a *Activities) CordonNodeGroup(
-	ctx context.Context, call Call, old plan.Retirement,
-) ([]nodes.CordonedNode, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]nodes.CordonedNode, error) {
+// CordonNodeGroup cordons all of a managed node group's nodes, and returns the waves in which to drain them.
+func (a *Activities) CordonNodeGroup(ctx context.Context, call Call, old plan.Retirement) ([]nodes.Wave, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]nodes.Wave, error) {
 		return nodes.CordonGroup(ctx, attempt, old)
 	})
 }
 
-// SizeSuccessor returns the size that a successor must grow to before an old node is drained, or zero if it has enough
+// SizeSuccessor returns the size that a successor must grow to before a wave is drained, or zero if it has enough
 // capacity.
 func (a *Activities) SizeSuccessor(ctx context.Context, call Call, request nodes.SuccessorRequest) (int32, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (int32, error) {

@@ -8,8 +8,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
-// rollScalingGroup replaces an Auto Scaling group's old nodes one by one. A blocked roll leaves its settings in place
-// for the resume.
+// rollScalingGroup replaces an Auto Scaling group's old nodes in waves. A blocked roll leaves its settings in place for
+// the resume.
 func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
 	s.NoteSurge(update.Name)
 	err := s.Write(ctx, run.DrainWrite, u.Timeouts.NodeGroup, acts.SuspendScalingGroup, nil, update.Name)
@@ -21,11 +21,16 @@ func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s run.Step, update *
 		return err
 	}
 	u.Status.Versions = plan.UpdatePins(u.Status.Versions, *update)
-	stopped := u.replaceNodes(ctx, s, *update)
+	stopped := run.Repeat(ctx, s, &groupRoll{Update: *update}, ReplaceWaves)
 	if stopped != nil && !run.IsInterruption(stopped) {
 		return stopped
 	}
-	// A pause or a closed window may last for days, so the group gets its own settings back meanwhile.
+	// A pause or a closed window may last for days, so the group gets its own size and settings back meanwhile.
+	if stopped != nil {
+		if err := removeUnusedNodes(ctx, s, *update); err != nil {
+			return err
+		}
+	}
 	if err := s.Write(ctx, run.KubernetesWrite, u.Timeouts.Busy, acts.RestoreNodes, nil, update.Name); err != nil {
 		return err
 	}
@@ -35,39 +40,50 @@ func (u *upgradeRun) rollScalingGroup(ctx workflow.Context, s run.Step, update *
 	return stopped
 }
 
-// replaceNodes replaces old nodes until none is left, with a safe point after each.
-func (u *upgradeRun) replaceNodes(ctx workflow.Context, s run.Step, update plan.VersionUpdate) error {
-	for {
-		var node *nodes.OldNode
-		err := s.Write(ctx, run.DrainWrite, u.Timeouts.NodeGroup, acts.SurgeNode, &node, update)
-		if err != nil || node == nil {
-			return err
-		}
-		if err := u.replaceNode(ctx, s, update, *node); err != nil {
-			return err
-		}
-		if err := u.SafePoint(ctx); err != nil {
-			return err
-		}
-	}
+// groupRoll is how far an Auto Scaling group's roll has come.
+type groupRoll struct {
+	Update       plan.VersionUpdate `json:"update"`
+	CanaryPassed bool               `json:"canaryPassed,omitempty"`
 }
 
-// replaceNode drains a node, and terminates it only after its pods are Ready elsewhere.
-func (u *upgradeRun) replaceNode(
-	ctx workflow.Context, s run.Step, update plan.VersionUpdate, node nodes.OldNode,
-) (err error) {
-	var returned bool
-	if node.Name != "" {
-		if returned, err = drainNode(ctx, s, node); err != nil {
-			return err
-		}
-		if err := u.Gate.CheckNode(ctx, s, "draining node "+node.Name); err != nil {
-			return err
-		}
+// Next replaces one wave, and ends with a safe point.
+func (g *groupRoll) Next(ctx workflow.Context, s run.Step) (done bool, err error) {
+	var wave *nodes.Wave
+	err = s.Write(ctx, run.DrainWrite, s.Timeouts.NodeGroup, acts.SurgeNodes, &wave, g.Update, !g.CanaryPassed)
+	if err != nil || wave == nil {
+		return err == nil, err
 	}
-	err = s.Write(ctx, run.DrainWrite, u.Timeouts.NodeGroup, acts.TerminateNode, nil, update, node)
-	if err != nil || !returned {
+	if err := removeWave(ctx, s, g.Update, *wave); err != nil {
+		return false, err
+	}
+	g.CanaryPassed = g.CanaryPassed || !wave.Surplus
+	return false, s.SafePoint(ctx)
+}
+
+// ReplaceWaves is the child workflow in which a long run rolls an Auto Scaling group.
+func ReplaceWaves(ctx workflow.Context, part run.Part[*groupRoll]) (run.PartResult[*groupRoll], error) {
+	return run.RunPart(ctx, part)
+}
+
+// removeWave drains a wave's nodes, and terminates them only after their pods are Ready elsewhere.
+func removeWave(ctx workflow.Context, s run.Step, update plan.VersionUpdate, wave nodes.Wave) error {
+	podsLeftOn, err := drainWave(ctx, s, wave)
+	if err != nil {
 		return err
 	}
-	return u.Gate.CheckNode(ctx, s, "terminating node "+node.Name)
+	err = s.Write(ctx, run.DrainWrite, s.Timeouts.NodeGroup, acts.TerminateNodes, nil, update, wave)
+	if err != nil || len(podsLeftOn) == 0 {
+		return err
+	}
+	return s.Gate.CheckNode(ctx, s, "terminating "+wave.String())
+}
+
+// removeUnusedNodes removes the empty nodes that were launched for the next wave.
+func removeUnusedNodes(ctx workflow.Context, s run.Step, update plan.VersionUpdate) error {
+	var wave *nodes.Wave
+	err := s.Write(ctx, run.AWSWrite, s.Timeouts.Busy, acts.FindUnusedNodes, &wave, update)
+	if err != nil || wave == nil {
+		return err
+	}
+	return removeWave(ctx, s, update, *wave)
 }

@@ -26,7 +26,7 @@ func TestDrainedNodeIsUncordonedAndNotTerminatedByACancelOrATimeout(t *testing.T
 			runUpgrade(t, env, in, outcome)
 
 			require.Empty(t, c.cordoned)
-			require.Equal(t, []string{"RestoreScalingGroup"}, c.only("RestoreScalingGroup", "TerminateNode"))
+			require.Equal(t, []string{"RestoreScalingGroup"}, c.only("RestoreScalingGroup", "TerminateNodes"))
 			require.True(t, c.open["shop"], "a rerun keeps the baseline")
 		})
 	}
@@ -34,7 +34,7 @@ func TestDrainedNodeIsUncordonedAndNotTerminatedByACancelOrATimeout(t *testing.T
 
 func TestCancelThatCannotUncordonSaysSo(t *testing.T) {
 	c, in := selfManagedShop()
-	c.cancelDuring("DrainNode")
+	c.cancelDuring("DrainNodes")
 	c.failAlways("RestoreNodes", failure("the API is gone"))
 	require.Contains(t, runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeCancelled).Message, "may still be cordoned")
 }

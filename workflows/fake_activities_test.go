@@ -3,6 +3,7 @@ package workflows_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -188,24 +189,38 @@ func (c *clusters) UpdateScalingGroupTemplate(_ context.Context, call call, upda
 	return "2", nil
 }
 
-func (c *clusters) SurgeNode(_ context.Context, call call, update plan.VersionUpdate) (old *nodes.OldNode, err error) {
+func (c *clusters) SurgeNodes(
+	_ context.Context, call call, update plan.VersionUpdate, canary bool,
+) (*nodes.Wave, error) {
+	wave := &nodes.Wave{Group: update.Name}
 	c.with(call, "", func(s *plan.State) {
-		for _, node := range slices.Backward(s.Nodes) {
-			if node.Kind == plan.SelfManagedNode && node.Kubelet != api.MinorOf(update.To) {
-				old = &nodes.OldNode{Name: node.Name, Group: update.Name}
+		limit := update.MaxSurge.Of(len(s.Nodes))
+		for _, node := range s.Nodes {
+			isOld := node.Kind == plan.SelfManagedNode && node.Kubelet != api.MinorOf(update.To)
+			if isOld && (len(wave.Nodes) == 0 || !canary && len(wave.Nodes) < limit) {
+				wave.Nodes = append(wave.Nodes, nodes.OldNode{Name: node.Name})
 			}
 		}
 	})
-	return old, nil
+	if len(wave.Nodes) == 0 {
+		return nil, nil
+	}
+	return wave, nil
 }
 
-func (*clusters) CordonNodeGroup(context.Context, call) ([]nodes.CordonedNode, error) {
-	return []nodes.CordonedNode{{OldNode: nodes.OldNode{Name: "managed-1"}, HasPods: true}}, nil
+func (*clusters) FindUnusedNodes(context.Context, call) (*nodes.Wave, error) { return nil, nil }
+
+func (*clusters) CordonNodeGroup(context.Context, call) ([]nodes.Wave, error) {
+	return []nodes.Wave{{Nodes: []nodes.OldNode{{Name: "managed-1", HasPods: true}}}}, nil
 }
 
-func (c *clusters) DrainNode(_ context.Context, call call, old nodes.OldNode) error {
-	c.with(call, "", func(*plan.State) { c.cordoned[old.Name] = true })
-	return nil
+func (c *clusters) DrainNodes(_ context.Context, call call, wave nodes.Wave, keepLast bool) (nodes.Drained, error) {
+	c.with(call, "", func(*plan.State) {
+		for _, name := range wave.Names() {
+			c.cordoned[name] = true
+		}
+	})
+	return nodes.Drained{KeptPods: keepLast && c.keepsPods}, nil
 }
 
 func (c *clusters) RestoreNodes(_ context.Context, call call) error {
@@ -213,9 +228,13 @@ func (c *clusters) RestoreNodes(_ context.Context, call call) error {
 	return nil
 }
 
-func (c *clusters) TerminateNode(_ context.Context, call call, update plan.VersionUpdate, old nodes.OldNode) error {
-	c.with(call, "terminated "+old.Name, func(*plan.State) { delete(c.cordoned, old.Name) })
-	return c.replaceNodes(call, update, func(node plan.Node) bool { return node.Name == old.Name })
+func (c *clusters) TerminateNodes(_ context.Context, call call, update plan.VersionUpdate, wave nodes.Wave) error {
+	c.with(call, "terminated "+strings.Join(wave.Names(), " "), func(*plan.State) {
+		for _, name := range wave.Names() {
+			delete(c.cordoned, name)
+		}
+	})
+	return c.replaceNodes(call, update, func(node plan.Node) bool { return slices.Contains(wave.Names(), node.Name) })
 }
 
 func (c *clusters) RecreateFargatePods(_ context.Context, call call, update plan.VersionUpdate) error {

@@ -85,6 +85,9 @@ type clusters struct {
 	// hooks run before the activity of that name. An error fails the activity before it changes anything.
 	hooks map[string]func() error
 
+	// keepsPods makes a drain leave a workload's last pod, if it is asked to.
+	keepsPods bool
+
 	// evictionWaivers are the workloads that the last drain of a Fargate profile was told to leave.
 	evictionWaivers []string
 

@@ -27,8 +27,8 @@ func TestBlockOffersForceOnlyIfPodsCouldNotBeEvicted(t *testing.T) {
 	}{
 		"EKS could not evict":     {"StartNodeGroupRoll", failure("PodEvictionFailure: max retries"), []string{"web"}},
 		"EKS could not launch":    {"StartNodeGroupRoll", failure("NodeCreationFailure: no capacity"), nil},
-		"a drain stalled":         {"DrainNode", failureOf(problem.TimedOut, stalledDrain), []string{"own"}},
-		"a new node never joined": {"SurgeNode", failureOf(problem.TimedOut, "still waiting for a new node"), nil},
+		"a drain stalled":         {"DrainNodes", failureOf(problem.TimedOut, stalledDrain), []string{"own"}},
+		"a new node never joined": {"SurgeNodes", failureOf(problem.TimedOut, "still waiting for a new node"), nil},
 		"Fargate pods stalled":    {"RecreateFargatePods", failureOf(problem.TimedOut, stalledDrain), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -157,24 +157,6 @@ func TestResumeBeforeTheSafePointWithdrawsThePause(t *testing.T) {
 	signalAfter(env, time.Minute, api.PauseUpdate, nil)
 	signalAfter(env, time.Hour, api.ResumeUpdate, nil)
 	require.Empty(t, stepsNamed(runUpgrade(t, env, upgradeOfShop(), api.OutcomeDone), "Wait for resume"))
-}
-
-func TestPauseBetweenNodesRestoresTheScalingGroup(t *testing.T) {
-	c, in := selfManagedShop()
-	env := c.newEnv(t, monday)
-	c.once("DrainNode", func() error {
-		env.SignalWorkflow(api.PauseUpdate, nil)
-		return nil
-	})
-	signalAfter(env, 10*time.Hour, api.ResumeUpdate, nil)
-
-	runUpgrade(t, env, in, api.OutcomeDone)
-
-	require.Equal(t,
-		[]string{"2027-01-04 00:00 shop terminated own-1", "2027-01-04 10:00 shop terminated own-2"}, c.log)
-	require.Equal(t,
-		[]string{"SuspendScalingGroup", "RestoreScalingGroup", "SuspendScalingGroup", "RestoreScalingGroup"},
-		c.only("SuspendScalingGroup", "RestoreScalingGroup"))
 }
 
 func TestParallelStepsShareOneWaitForResume(t *testing.T) {

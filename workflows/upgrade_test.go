@@ -79,9 +79,9 @@ func TestSelfManagedNodeIsTerminatedOnlyAfterItsPodsAreHealthy(t *testing.T) {
 	runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeDone)
 	require.Equal(t, []string{
 		"SuspendScalingGroup", "UpdateScalingGroupTemplate",
-		"SurgeNode", "DrainNode", "AwaitHealth", "TerminateNode",
-		"SurgeNode", "DrainNode", "AwaitHealth", "TerminateNode",
-		"SurgeNode", "RestoreNodes", "RestoreScalingGroup",
+		"SurgeNodes", "DrainNodes", "AwaitHealth", "TerminateNodes",
+		"SurgeNodes", "DrainNodes", "AwaitHealth", "TerminateNodes",
+		"SurgeNodes", "RestoreNodes", "RestoreScalingGroup",
 	}, c.started(func(a startedActivity) bool { return a.Action != "" }))
 }
 

@@ -21,6 +21,8 @@ func Register(registry interface{ RegisterWorkflow(any) }) {
 	registry.RegisterWorkflow(ImportCluster)
 	registry.RegisterWorkflow(ListClusters)
 	registry.RegisterWorkflow(ReadVersions)
+	registry.RegisterWorkflow(ReplaceWaves)
+	registry.RegisterWorkflow(DrainWaves)
 	registry.RegisterWorkflow(run.ClusterLock)
 	registry.RegisterWorkflow(run.SendNotification)
 }

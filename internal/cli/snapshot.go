@@ -102,7 +102,7 @@ func (a *app) readSnapshot(ctx context.Context, run runRef) (snapshot, error) {
 		return s, err
 	}
 	if listed.Open {
-		for _, pending := range described.GetPendingActivities() {
+		for _, pending := range a.pendingActivities(ctx, described) {
 			protocol.ApplyProgress(&s.Status, a.heartbeatProgress(pending))
 		}
 	}
@@ -136,6 +136,20 @@ func (a *app) queryStatus(
 		return noWorkerError{info.GetTaskQueue()}
 	}
 	return err
+}
+
+// pendingActivities returns a run's pending activities, and those of its parts that can be read.
+func (a *app) pendingActivities(
+	ctx context.Context, run *workflowservice.DescribeWorkflowExecutionResponse,
+) []*workflow.PendingActivityInfo {
+	pending := run.GetPendingActivities()
+	for _, child := range run.GetPendingChildren() {
+		if protocol.IsPartType(child.GetWorkflowTypeName()) {
+			part, _ := a.describe(ctx, child.GetWorkflowId(), child.GetRunId())
+			pending = append(pending, part.GetPendingActivities()...)
+		}
+	}
+	return pending
 }
 
 // heartbeatProgress returns the progress in an activity's last heartbeat, which is more recent than the status query's.

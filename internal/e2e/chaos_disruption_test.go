@@ -7,6 +7,9 @@ import (
 	"syscall"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
@@ -24,6 +27,7 @@ type disruption struct {
 const (
 	killBefore       = "Kills before a write"
 	killAfter        = "Kills after a write"
+	killInWave       = "Kills with several nodes in a wave"
 	lostReply        = "Lost replies"
 	throttled        = "Throttled calls"
 	serverError      = "5xx answers"
@@ -34,7 +38,7 @@ const (
 )
 
 var disruptionKinds = []string{
-	killBefore, killAfter, lostReply, throttled, serverError, brokenConnection, apiOutage, frozenWorker,
+	killBefore, killAfter, killInWave, lostReply, throttled, serverError, brokenConnection, apiOutage, frozenWorker,
 	temporalRestart,
 }
 
@@ -44,6 +48,9 @@ type chaosHarness struct {
 	run, server   *process
 	workers       []*process
 	startTemporal func() *process
+	phase         lifecyclePhase
+	// counts has the disruptions that have occurred in this phase, by kind.
+	counts map[string]int
 }
 
 func (r *chaosHarness) addWorker() *process {
@@ -61,9 +68,22 @@ func (r *chaosHarness) killWorkers(injectedFault) bool {
 	for _, worker := range r.workers {
 		worker.stop(syscall.SIGKILL)
 	}
+	if r.phase.rollsInWaves && r.nodesInWave() > 1 {
+		r.counts[killInWave]++
+	}
 	r.workers = nil
 	r.addWorker()
 	return true
+}
+
+// nodesInWave counts the nodes that are being removed. It is zero while the API server is away.
+func (r *chaosHarness) nodesInWave() int {
+	excluded := metav1.ListOptions{LabelSelector: corev1.LabelNodeExcludeBalancers}
+	nodes, err := r.adminClient().CoreV1().Nodes().List(r.ctx, excluded)
+	if err != nil {
+		return 0
+	}
+	return len(nodes.Items)
 }
 
 // freezeWorkers stops the workers with a reply waiting, and continues them once a new worker has retried their step.
@@ -90,9 +110,9 @@ func (r *chaosHarness) restartTemporal(holding injectedFault) bool {
 	return true
 }
 
-// faultAt returns a fault for the point's first write, of the AWS or the Kubernetes kind.
+// faultAt returns a fault for the point's write, of the AWS or the Kubernetes kind.
 func (p writePoint) faultAt(aws, kube scenario.FaultKind) scenario.Fault {
-	f := scenario.Fault{Kind: aws, UserAgent: "(step: " + p.Step + ")", Operation: p.Verb, Times: 1}
+	f := scenario.Fault{Kind: aws, UserAgent: "(step: " + p.Step + ")", Operation: p.Verb, Skip: p.Skip, Times: 1}
 	if p.Kube {
 		f.Kind, f.WritesTo = kube, p.Kind
 	}

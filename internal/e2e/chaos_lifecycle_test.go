@@ -25,6 +25,8 @@ type lifecyclePhase struct {
 	orders [][]string
 	// drainsNodes is set if the run evicts pods from EC2 nodes itself.
 	drainsNodes bool
+	// rollsInWaves is set if it replaces the self-managed nodes, and must leave every group's settings as they were.
+	rollsInWaves bool
 }
 
 var lifecycle = []lifecyclePhase{
@@ -39,17 +41,18 @@ var lifecycle = []lifecyclePhase{
 		}},
 	},
 	{
-		name:        "upgrade",
-		drainsNodes: true,
+		name:         "upgrade",
+		rollsInWaves: true,
+		drainsNodes:  true,
 		prepare: func(h *harness) {
-			own := scenario.AutoScalingGroup{Name: h.name + "-own", Size: 1, Zones: []string{"a", "b"}}
+			own := scenario.AutoScalingGroup{Name: h.name + "-own", Size: 4, Zones: []string{"a", "b"}}
 			require.NoError(h.t, sandbox.control.AddAutoScalingGroup(h.ctx, h.name, own))
-			h.kubectlApply(deploymentOnNodes("own", 1, "sandbox.eksflow.io/group: "+h.name+"-own"))
-			h.waitForAvailable("own", 1)
+			h.kubectlApply(spreadOverNodes(deployment("own", "own", 4), "own", "sandbox.eksflow.io/group: "+own.Name))
+			h.waitForAvailable("own", 4)
 			h.addLifecycleControllers()
 		},
 		start: func(h *harness, flags ...string) *process {
-			return h.upgrade("1.34", append(flags, "--yes", "--roll-self-managed",
+			return h.upgrade("1.34", append(flags, "--yes", "--roll-self-managed", "--max-surge", "3",
 				"-f", filepath.Join(h.dir, lifecycleUpgradeFile))...)
 		},
 		orders: [][]string{
@@ -59,9 +62,9 @@ var lifecycle = []lifecyclePhase{
 			},
 			{
 				"^SuspendProcesses", "^CreateLaunchTemplateVersion", "^LaunchInstances", "/default/.*/eviction$",
-				"^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses",
+				"^ResumeProcesses",
 			},
-			{"^LaunchInstances", "^PATCH /api/v1/nodes/"},
+			{"^LaunchInstances", "^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses"},
 			{
 				"^POST .*/default/jobs$", "/deployments/agent$", "^UpdateClusterVersion", "^UpdateNodegroupVersion",
 				"/ec2nodeclasses/pinned$",
@@ -69,22 +72,20 @@ var lifecycle = []lifecyclePhase{
 		},
 	},
 	{
-		name:        "rollback",
-		drainsNodes: true,
+		name:         "rollback",
+		rollsInWaves: true,
+		drainsNodes:  true,
 		start: func(h *harness, flags ...string) *process {
-			return h.rollback(append(flags, "--yes", "--roll-self-managed", "--waive",
-				"kubelet-skew:the Fargate pods")...)
+			return h.rollback(append(flags, "--yes", "--roll-self-managed", "--max-surge", "3",
+				"--waive", "kubelet-skew:the Fargate pods")...)
 		},
 		orders: [][]string{
 			{
 				"^UpdateNodegroupVersion|AutoScalingGroup", "^UpdateAddon", "^UpdateClusterVersion",
 				"/serverless/.*/eviction$",
 			},
-			{
-				"^SuspendProcesses", "^LaunchInstances", "/default/.*/eviction$",
-				"^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses",
-			},
-			{"^LaunchInstances", "^PATCH /api/v1/nodes/"},
+			{"^SuspendProcesses", "^LaunchInstances", "/default/.*/eviction$", "^ResumeProcesses"},
+			{"^LaunchInstances", "^TerminateInstanceInAutoScalingGroup", "^ResumeProcesses"},
 			{"/ec2nodeclasses/pinned$", "^UpdateClusterVersion", "/deployments/agent$"},
 		},
 	},
@@ -95,7 +96,7 @@ var lifecycle = []lifecyclePhase{
 		start: func(h *harness, flags ...string) *process {
 			return h.apply(lifecycleFile(h, true), append(flags, "--prune")...)
 		},
-		// Nodes are drained one by one, so their patches and evictions alternate.
+		// Nodes are drained in waves, so their patches and evictions alternate.
 		orders: [][]string{
 			{
 				"^UpdateClusterConfig", "^CreateNodegroup", "^UpdateAddon", "/shop/secrets",

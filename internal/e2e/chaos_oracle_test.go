@@ -28,9 +28,34 @@ type writePoint struct {
 	// Read is the step's last AWS read before the write. Reads is the number of earlier reads of that operation.
 	Read  string
 	Reads int
+	// Skip is how many such writes come before it.
+	Skip int
 }
 
-func (p writePoint) String() string { return fmt.Sprintf("%s: %s %s", p.Step, p.Verb, p.Kind) }
+func (p writePoint) String() string {
+	name := fmt.Sprintf("%s: %s %s", p.Step, p.Verb, p.Kind)
+	if p.Skip > 0 {
+		name += fmt.Sprint(" ", p.Skip+1)
+	}
+	return name
+}
+
+// laterWrites has, for the writes that a roll of four nodes repeats, how many come before one after its canary.
+var laterWrites = map[string]int{
+	"LaunchInstances autoscaling": 1, "POST pods/eviction": 3, "TerminateInstanceInAutoScalingGroup autoscaling": 2,
+}
+
+// withLaterWrites adds the points in a self-managed roll's second wave, since the first write of each kind is for the
+// canary.
+func withLaterWrites(points []writePoint) []writePoint {
+	for _, p := range points {
+		if p.Skip = laterWrites[p.Verb+" "+p.Kind]; p.Skip > 0 && strings.Contains(p.Step, "Auto Scaling group") {
+			p.Read = ""
+			points = append(points, p)
+		}
+	}
+	return points
+}
 
 // timedAction is a write or an operation that took effect.
 type timedAction struct {
@@ -141,7 +166,7 @@ func (e runJournal) checkOrder(h *harness, chain []string) {
 }
 
 // checkNodePatchPrecedesEvictions checks that no pod leaves an EC2 node before a node is patched, as by a cordon.
-// Nodes are drained one by one, so later patches and evictions alternate.
+// Nodes are drained in waves, so later patches and evictions alternate.
 func (e runJournal) checkNodePatchPrecedesEvictions(t *testing.T) {
 	t.Helper()
 	firstPatch := slices.IndexFunc(e.actions, func(a timedAction) bool {
@@ -153,6 +178,26 @@ func (e runJournal) checkNodePatchPrecedesEvictions(t *testing.T) {
 			assert.True(t, a.start.After(e.actions[firstPatch].start), "%s came before any cordon", a.name)
 		}
 	}
+}
+
+// checkWaves checks that a node is launched before any is patched, that the canary ends before the other nodes are
+// drained, and that each wave's evictions come before its terminations.
+func (e runJournal) checkWaves(t *testing.T) {
+	t.Helper()
+	var order strings.Builder
+	kinds := map[string]string{
+		"^LaunchInstances": "L", "^PATCH /api/v1/nodes/": "P", "/default/pods/own-.*/eviction$": "E",
+		"^TerminateInstanceInAutoScalingGroup": "T",
+	}
+	byTime := func(a, b timedAction) int { return a.start.Compare(b.start) }
+	for _, a := range slices.SortedStableFunc(slices.Values(e.actions), byTime) {
+		for pattern, letter := range kinds {
+			if regexp.MustCompile(pattern).MatchString(a.name) {
+				order.WriteString(letter)
+			}
+		}
+	}
+	assert.Regexp(t, `^L+[PL]*PE[PE]*T(P[PE]*T+)+P*$`, order.String(), "launches, patches, evictions and terminations")
 }
 
 // volatileValues matches what differs between any two clusters: times, IDs, keys and addresses.

@@ -79,7 +79,13 @@ func (c *campaign) run(t *testing.T) {
 		names = []string{*chaosOnly}
 		require.Contains(t, disruptions, *chaosOnly, "there is no such lifecycle; give SEEDS if the seed is above 20")
 	}
-	t.Cleanup(func() { c.printTable(t, names) })
+	t.Cleanup(func() {
+		c.printTable(t, names)
+		inWave := func(name string) bool {
+			return slices.ContainsFunc(c.results[name], func(p phaseResult) bool { return p.FaultCounts[killInWave] > 0 })
+		}
+		assert.True(t, *chaosOnly != "" || slices.ContainsFunc(names, inWave), "no kill came in the middle of a wave")
+	})
 	for _, name := range names {
 		if *chaosOnly != "" || !c.loadResult(t, name) {
 			t.Run(name, func(t *testing.T) {
@@ -154,6 +160,10 @@ func (c *campaign) runLifecycle(t *testing.T, name string, baseline []phaseResul
 		if run.prepare != nil {
 			run.prepare(r.harness)
 		}
+		var settings map[string]string
+		if run.rollsInWaves {
+			settings = r.groupSettings()
+		}
 		began := time.Now()
 		got := phaseResult{FaultCounts: r.runDisrupted(run, disruptions[i])}
 		seen := r.journalSince(began)
@@ -163,9 +173,13 @@ func (c *campaign) runLifecycle(t *testing.T, name string, baseline []phaseResul
 		if run.drainsNodes {
 			seen.checkNodePatchPrecedesEvictions(t)
 		}
+		if run.rollsInWaves {
+			seen.checkWaves(t)
+			r.requireGroupSettings(settings)
+		}
 		got.Effects = seen.effects
 		if baseline == nil {
-			got.Points = slices.SortedFunc(slices.Values(seen.points), func(a, b writePoint) int {
+			got.Points = slices.SortedFunc(slices.Values(withLaterWrites(seen.points)), func(a, b writePoint) int {
 				return strings.Compare(a.String(), b.String())
 			})
 			got.State = r.stableSnapshot(nil)
@@ -205,6 +219,7 @@ func (r *chaosHarness) runDisrupted(phase lifecyclePhase, disruptions []disrupti
 	ctx, cancel := context.WithTimeout(r.ctx, 15*time.Minute)
 	defer cancel()
 	counts = map[string]int{}
+	r.phase, r.counts = phase, counts
 	faults := make([]injectedFault, len(disruptions))
 	triggered := make(chan int, len(disruptions))
 	happened := make([]bool, len(disruptions))
@@ -275,9 +290,10 @@ func (c *campaign) printTable(t *testing.T, names []string) {
 		table.WriteString(" | " + run.name)
 	}
 	table.WriteString(" | all |\n" + strings.Repeat("|---", len(lifecycle)+2) + "|\n")
-	row("Kinds of write in the clean run", func(run int) int { return len(c.results["clean"][run].Points) })
+	row("Points to kill at, from the clean run", func(run int) int { return len(c.results["clean"][run].Points) })
 	row(killBefore, sum("kills-", occurred(killBefore)))
 	row(killAfter, sum("kills-", occurred(killAfter)))
+	row("&emsp;"+killInWave, sum("kills-", occurred(killInWave)))
 	row("Runs with those kills that passed", sum("kills-", func(name string, run int) int {
 		return min(len(c.results[name][run].FaultCounts), 1)
 	}))

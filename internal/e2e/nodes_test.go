@@ -104,7 +104,7 @@ func TestSelfManagedRollResumesAtAnyNode(t *testing.T) {
 	h.eksflow("resume", h.name, "--waive", waiver).wantExit(4).
 		wantOutput("waiting for pod default/app-", "disruption budget app")
 	require.Equal(t, 1, cordoned())
-	h.eksflow("cancel", h.name).wantExit(0).wantOutput("one node more than its size")
+	h.eksflow("cancel", h.name).wantExit(0).wantOutput("2 nodes more than its size")
 	require.Zero(t, cordoned())
 	require.Empty(t, h.awsCalls("TerminateInstanceInAutoScalingGroup"))
 

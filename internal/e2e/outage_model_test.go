@@ -109,6 +109,8 @@ type outageCase struct {
 	apps     []randomApp
 	steady   time.Duration
 	flags    []string
+	// wave is the most nodes that its --max-surge lets eksflow drain at once.
+	wave int
 	// cancels has, for each of the first runs, the number of changes to the cluster after which it is cancelled.
 	cancels []int
 	// responses end with a fix, unless no later case needs the cluster.
@@ -120,10 +122,11 @@ func (c outageCase) hasFault() bool { return slices.ContainsFunc(c.apps, randomA
 // outageCluster runs several cases in turn, each from where the last one ended, since starting a cluster is the main
 // cost.
 type outageCluster struct {
-	nodeKinds        []nodeKind
-	selfManagedNodes int
-	managedAddon     bool
-	cases            []outageCase
+	nodeKinds []nodeKind
+	// groupSize is that of the self-managed group, and of the one on AL2.
+	groupSize    int
+	managedAddon bool
+	cases        []outageCase
 }
 
 type rng struct{ *rand.Rand }
@@ -148,7 +151,7 @@ func outageClusters(first, count uint64) (clusters []outageCluster) {
 }
 
 func newOutageCluster(d rng, seed uint64) outageCluster {
-	cluster := outageCluster{selfManagedNodes: oneOf(d, 2, 2, 3), managedAddon: d.chance(25)}
+	cluster := outageCluster{groupSize: oneOf(d, 2, 3, 4, 5), managedAddon: d.chance(25)}
 	for len(cluster.nodeKinds) == 0 {
 		cluster.nodeKinds = slices.DeleteFunc([]nodeKind{onManaged, onAL2, onSelfManaged}, func(nodeKind) bool {
 			return d.chance(55)
@@ -206,6 +209,14 @@ func (cluster outageCluster) newCase(seed uint64, from, to int) outageCase {
 	}
 	if to < lastOutageMinor {
 		c.responses = append(c.responses, oneOf(d, fixAndResume, fixAndResume, fixAndRepeat))
+	}
+	c.wave = 1 // A tenth of any of these groups.
+	if d.chance(75) {
+		surge := oneOf(d, "2", "3", "50%", "100%")
+		c.flags = append(c.flags, "--max-surge", surge)
+		// A workload on Fargate has up to four pods.
+		most := max(cluster.groupSize, 4)
+		c.wave = map[string]int{"2": 2, "3": 3, "50%": (most + 1) / 2, "100%": most}[surge]
 	}
 	return c
 }
@@ -266,14 +277,14 @@ func (cluster outageCluster) scenario(name string, minor int) scenario.Cluster {
 		case onManaged:
 			s.NodeGroups = append(s.NodeGroups, scenario.NodeGroup{Name: "web", Size: 2})
 		case onAL2:
-			group := scenario.NodeGroup{Name: "legacy", Size: 2}
+			group := scenario.NodeGroup{Name: "legacy", Size: cluster.groupSize}
 			if minor < firstMinorWithoutAL2 {
 				group.AMIType = "AL2_x86_64"
 			}
 			s.NodeGroups = append(s.NodeGroups, group)
 		case onSelfManaged:
 			s.AutoScalingGroups = []scenario.AutoScalingGroup{
-				{Name: name + "-own", Size: cluster.selfManagedNodes, Zones: []string{"a", "b"}},
+				{Name: name + "-own", Size: cluster.groupSize, Zones: []string{"a", "b"}},
 			}
 		case onKarpenterNodes:
 			s.Manifests += fixtures.Karpenter + yamlStream(nodePool)

@@ -209,6 +209,21 @@ func (h podHistory) nodesLost(baseline, breaksOn int) (most []string) {
 	return most
 }
 
+// lostLastPod reports whether eksflow took a pod when the workload had no other that was Ready and would stay so.
+func (h podHistory) lostLastPod(breaksOn int) bool {
+	healthy := map[types.UID]bool{}
+	for _, s := range h.log {
+		if len(healthy) == 1 && healthy[s.uid] && s.deleting && h.nodes[s.node].drainedByEksflow {
+			return true
+		}
+		delete(healthy, s.uid)
+		if s.ready && !h.isOnBadKubelet(s, breaksOn) {
+			healthy[s.uid] = true
+		}
+	}
+	return false
+}
+
 // String lists each change of a pod's node or readiness.
 func (h podHistory) String() string {
 	var lines []string
@@ -249,12 +264,13 @@ func TestOutageOracleCountsLostNodes(t *testing.T) {
 	for name, test := range map[string]struct {
 		events string
 		lost   []string
+		all    bool
 	}{
-		"a roll that stops":                    {"+a@one +b@two -a@one +c@new", []string{"one"}},
-		"a roll that goes on":                  {"+a@one +b@two -a@one +c@new -b@two", []string{"one", "two"}},
-		"a roll that outruns the scheduler":    {"+a@one +b@two -a@one -b@two +c@new", []string{"one", "two"}},
-		"a pod that first went to an old node": {"+a@one +b@two -a@one +c@two -b@two -c@two +d@new", []string{"two"}},
-		"a node that EKS drained":              {"+a@managed +b@two -a@managed +c@new -b@two", []string{"two"}},
+		"a roll that stops":                    {"+a@one +b@two -a@one +c@new", []string{"one"}, false},
+		"a roll that goes on":                  {"+a@one +b@two -a@one +c@new -b@two", []string{"one", "two"}, true},
+		"a roll that outruns the scheduler":    {"+a@one +b@two -a@one -b@two +c@new", []string{"one", "two"}, true},
+		"a pod that first went to an old node": {"+a@one +b@two -a@one +c@two -b@two -c@two +d@new", []string{"two"}, true},
+		"a node that EKS drained":              {"+a@managed +b@two -a@managed +c@new -b@two", []string{"two"}, true},
 	} {
 		history := podHistory{nodes: nodes}
 		for event := range strings.FieldsSeq(test.events) {
@@ -264,5 +280,6 @@ func TestOutageOracleCountsLostNodes(t *testing.T) {
 			})
 		}
 		require.Equal(t, test.lost, history.nodesLost(2, 34), name)
+		require.Equal(t, test.all, history.lostLastPod(34), name)
 	}
 }

@@ -147,6 +147,7 @@ func (r *outageRun) run() {
 	r.createWorkloads(ctx, &tasks)
 	r.countCoverage()
 
+	settings := r.groupSettings()
 	r.fixed = !r.hasFault()
 	r.operator.setChurning(true)
 	r.upgradeUntilDone()
@@ -158,6 +159,7 @@ func (r *outageRun) run() {
 		return
 	}
 	r.requireVersion(fmt.Sprint("1.", r.to))
+	r.requireGroupSettings(settings)
 	if r.to < lastOutageMinor {
 		r.deleteWorkloads()
 	}
@@ -174,6 +176,9 @@ func (r *outageRun) countCoverage() {
 		r.result.Coverage["Planted faults on "+string(r.apps[0].nodeKind)+" nodes"]++
 	} else {
 		r.result.Coverage["Cases with nothing planted"]++
+	}
+	if r.wave > 1 {
+		r.result.Coverage["Cases with a --max-surge"]++
 	}
 	if r.to > r.from+1 {
 		r.result.Coverage["Cases of two hops"]++
@@ -376,7 +381,8 @@ func (r *outageRun) isFaultVisible() bool {
 	})
 }
 
-// checkLosses requires that a workload that breaks loses at most one node's pods to eksflow's own drains.
+// checkLosses requires that a workload that breaks loses at most one wave's pods to eksflow's own drains, and never
+// its last.
 func (r *outageRun) checkLosses() {
 	a := r.apps[0]
 	if r.fixed || len(r.result.MissedOutages) > 0 {
@@ -384,10 +390,15 @@ func (r *outageRun) checkLosses() {
 	}
 	history := r.watcher.historyOf(a.name)
 	lost := history.nodesLost(r.baseline[a.name].ready, a.breaksOn)
-	if len(lost) > 1 {
+	switch {
+	case len(lost) > r.wave:
 		r.missedOutage(a, fmt.Sprintf("%s broke, and lost its pods on %v", a.name, lost))
-	} else if len(lost) == 1 {
+	case a.hasFault() && !a.scales && history.lostLastPod(a.breaksOn):
+		r.missedOutage(a, a.name+" lost its last Ready pod")
+	case len(lost) == 1:
 		r.result.Coverage["Broken workloads that lost one node's pods to eksflow"] = 1
+	case len(lost) > 1:
+		r.result.Coverage["Broken workloads that lost pods on several nodes of one wave"] = 1
 	}
 }
 

@@ -179,6 +179,27 @@ func TestRecordRollOfSelfManagedNodes(t *testing.T) {
 	r.saveFinishedRun("self-managed", 0, r.upgrade("1.34", "--yes", "--roll-self-managed", "-o", "json"))
 }
 
+// The activities are stand-ins here, since it takes some hundred waves to make a history long.
+func TestRecordPartsOfALongRun(t *testing.T) {
+	t.Parallel()
+	for _, test := range []struct {
+		run, part string
+		nodes     int
+	}{{api.UpgradeClusterType, "ReplaceWaves", 175}, {api.ApplyClusterType, "DrainWaves", 340}} {
+		r := recorder{newHarness(t), sandbox.temporal}
+		r.startInstantNodes(&instantNodes{groups: 1, perGroup: test.nodes, onDrain: func(wave int) {
+			if wave == test.nodes {
+				r.saveHistory("draining", r.lastChild(r.name, test.part))
+			}
+		}})
+		r.runOnInstantNodes(test.run)
+		r.saveHistory("done", r.lastChild(r.name, test.part))
+		if test.run == api.UpgradeClusterType {
+			r.saveRun("with-a-part", r.name)
+		}
+	}
+}
+
 func TestRecordFleet(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)

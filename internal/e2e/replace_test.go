@@ -148,6 +148,9 @@ func TestSelfManagedNodeIsKeptUntilItsPodsRun(t *testing.T) {
 		h.upgrade("1.34", "--dry-run").wantExit(0).wantOutput("Auto Scaling group "+idle, "its next one would run 1.33")
 	})
 	step("a regression stops the roll at the first node, which is still there", func(h *harness) {
+		// EC2 has no capacity for the next wave's node, which does not hold up the first.
+		limit := scenario.Capacity{Group: own, Zones: map[string]int{"b": 0}}
+		require.NoError(h.t, sandbox.control.SetCapacity(h.ctx, h.name, limit))
 		run := h.requireCordonBeforeEviction(func() *process { return h.upgrade("1.34", roll...) })
 		run.wantExit(4).wantOutput("draining node "+first, "default/web")
 		require.Empty(h.t, h.awsCalls("TerminateInstanceInAutoScalingGroup"))
@@ -166,11 +169,10 @@ func TestSelfManagedNodeIsKeptUntilItsPodsRun(t *testing.T) {
 	step("a rerun replaces zone for zone, and ends no instance early", func(h *harness) {
 		h.kubectl("patch", "deployment", "web", "-p", `{"spec":{"template":{"metadata":{"annotations":null}}}}`)
 		h.kubectl("rollout", "status", "deployment/web")
-		shortage := h.addFault(scenario.Fault{Kind: scenario.FailOperation, Operation: "LaunchInstances"})
 		run := h.upgrade("1.34", "--yes", "--roll-self-managed").
 			wantOutput("capacity for a new node of Auto Scaling group " + own + " in " + region + "b")
 		require.Empty(h.t, h.nodesWithMark("cordon"))
-		shortage.remove()
+		require.NoError(h.t, sandbox.control.SetCapacity(h.ctx, h.name, scenario.Capacity{}))
 
 		run.wantExit(0)
 		h.requireVersion("1.34")

@@ -34,6 +34,8 @@ type pod struct {
 	expendable bool
 	// pinned is set if it was created for one particular node, as a DaemonSet's pods are.
 	pinned bool
+	// tied is set if it may have to share a node with its siblings.
+	tied bool
 	// crashed is set while a container is down, and lostReadiness while a pod that was Ready is not.
 	crashed, lostReadiness bool
 	reason                 string
@@ -60,6 +62,7 @@ func podOf(p *corev1.Pod, before *pod) *pod {
 	}
 	summary.owner = cmp.Or(refOf(p.Namespace, metav1.GetControllerOfNoCopy(p)),
 		api.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: p.Namespace, Name: p.Name})
+	summary.tied = mayShareNode(p, summary.owner)
 	for _, c := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
 		summary.readContainer(c)
 	}
@@ -85,6 +88,13 @@ func podOf(p *corev1.Pod, before *pod) *pod {
 		summary.reason = "starting"
 	}
 	return summary
+}
+
+// mayShareNode reports whether a pod has a required pod affinity, or a claim that its siblings mount too.
+func mayShareNode(p *corev1.Pod, owner api.ObjectRef) bool {
+	affinity := ptr.Deref(ptr.Deref(p.Spec.Affinity, corev1.Affinity{}).PodAffinity, corev1.PodAffinity{})
+	hasClaim := slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+	return len(affinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 || hasClaim && owner.Kind == "ReplicaSet"
 }
 
 // pinnedNode returns the single node that a pod's affinity names, as a DaemonSet's pods do, or "".

@@ -40,7 +40,7 @@ func TestRestoreUndoesOnlyWhatTheGroupsReplacementChanged(t *testing.T) {
 		require.NoError(t, client.EditNodes(t.Context(), markForReplacement("web")))
 	}
 	require.NoError(t, client.EditNodes(t.Context(), func(node *corev1.Node) { RestoreNode(node, "other") }))
-	require.Equal(t, []string{"patch Node by-hand", "patch Node plain"}, cluster.Writes())
+	require.ElementsMatch(t, []string{"patch Node by-hand", "patch Node plain"}, cluster.Writes())
 	require.True(t, read("plain").Spec.Unschedulable)
 	require.Contains(t, read("plain").Labels, corev1.LabelNodeExcludeBalancers)
 	require.Equal(t, "web", CordonedFor(read("plain")))

@@ -77,7 +77,7 @@ func TestDeleteSparesANewerObjectOfTheSameName(t *testing.T) {
 func TestEvictionNeedsApproval(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, readyNode, podOnNode("web-1", "ReplicaSet", ""))
-	requirePermanent(t, connect(t, cluster, guard.Approval{}).NewDrain(true).EvictPods(t.Context(), "node"),
+	requirePermanent(t, forced(connect(t, cluster, guard.Approval{}).NewDrain("node")).EvictPods(t.Context()),
 		problem.Refused, "Pod shop/web-1")
 	require.Empty(t, cluster.Writes())
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,50 +18,129 @@ import (
 // cordon. One may have been scheduled just before the scheduler saw the cordon. Any more are bound by nodeName.
 const maxLateArrivals = 2
 
-// Drain evicts the pods of nodes that the caller has cordoned.
+// maxParallelDrains bounds the requests that one drain has in flight.
+const maxParallelDrains = 8
+
+// Drain evicts the pods of nodes that the caller has cordoned, and that will be terminated together.
 //
 // A pod that comes back to its node is not evicted again, since that could go on forever. As in Karpenter, it is left
 // to be terminated with the node, if its PodDisruptionBudgets allow that.
 type Drain struct {
+	// Force does not wait for pods whose eviction is refused.
+	Force bool
+	// Keep lists pods to leave alone.
+	Keep []types.UID
+
 	client *Client
-	force  bool
-	nodes  map[string]*nodeDrain
+	nodes  []*nodeDrain
 }
 
 // nodeDrain is the state of one node's drain.
 type nodeDrain struct {
+	name string
 	// original has the pods that were on the node in the first pass.
 	original sets.Set[types.UID]
 	// evicted has a key for each controller that has had a pod evicted, and counts its evicted pods that arrived late.
-	evicted  map[string]int
-	returned []*corev1.Pod
+	evicted map[string]int
+
+	// These are what the last pass left on the node.
+	returned             []*corev1.Pod
+	blocked, terminating []string
 }
 
-// NewDrain starts a drain. With force, it does not wait for pods whose eviction is refused.
-func (c *Client) NewDrain(force bool) *Drain {
-	return &Drain{client: c, force: force, nodes: map[string]*nodeDrain{}}
-}
-
-// EvictPods tries once to evict each pod on a node. It returns nil when the node may be terminated, and until then a
-// problem.NotYet that names each pod and what blocks it.
-func (d *Drain) EvictPods(ctx context.Context, name string) error {
-	node, err := d.client.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return IgnoreNotFound(err)
+// NewDrain starts a drain of some nodes.
+func (c *Client) NewDrain(nodes ...string) *Drain {
+	d := &Drain{client: c}
+	for _, name := range nodes {
+		d.nodes = append(d.nodes, &nodeDrain{name: name, evicted: map[string]int{}})
 	}
-	pods, err := d.client.listPodsToEvict(ctx, node)
+	return d
+}
+
+// EvictPods tries once to evict each pod. It returns nil when the nodes may be terminated, and until then a
+// problem.NotYet that names each pod and what blocks it.
+func (d *Drain) EvictPods(ctx context.Context) error {
+	busy := d.busyNodes()
+	if err := d.evictFrom(ctx, busy); err != nil {
+		return err
+	}
+	// Emptied nodes are read again only at the end, in case a pod has arrived since.
+	if len(d.busyNodes()) == 0 && len(busy) < len(d.nodes) {
+		if err := d.evictFrom(ctx, d.nodes); err != nil {
+			return err
+		}
+	}
+	var returned []*corev1.Pod
+	var blocked, terminating, names []string
+	for _, node := range d.nodes {
+		returned = append(returned, node.returned...)
+		blocked = append(blocked, node.blocked...)
+		terminating = append(terminating, node.terminating...)
+		if len(node.returned)+len(node.blocked)+len(node.terminating) > 0 {
+			names = append(names, node.name)
+		}
+	}
+	left := len(returned) + len(blocked) + len(terminating)
+	overBudget, err := d.client.describePodsOverPDB(ctx, returned, "it came back to the cordoned node")
 	if err != nil {
 		return err
 	}
-	if d.nodes[name] == nil {
-		d.nodes[name] = newNodeDrain(pods)
+	blocked = append(blocked, overBudget...)
+	if len(terminating) == 0 && (d.Force || len(blocked) == 0) {
+		return nil
 	}
-	state := d.nodes[name]
-	state.returned = nil
-	var blocked, terminating []string
+	return problem.AwaitFewer("pods to drain", left, "%s to be evicted from draining %s",
+		text.JoinFirst(slices.Concat(blocked, terminating), 5), NameNodes(names))
+}
+
+// NameNodes names some nodes in a message.
+func NameNodes(names []string) string {
+	if len(names) == 1 {
+		return "node " + names[0]
+	}
+	return "nodes " + text.JoinFirst(names, 3)
+}
+
+// busyNodes returns the nodes that have not been read yet, or had pods to wait for.
+func (d *Drain) busyNodes() []*nodeDrain {
+	return slices.DeleteFunc(slices.Clone(d.nodes), func(n *nodeDrain) bool {
+		return n.original != nil && len(n.terminating) == 0 && (d.Force || len(n.blocked) == 0)
+	})
+}
+
+func (d *Drain) evictFrom(ctx context.Context, nodes []*nodeDrain) error {
+	var drains errgroup.Group
+	drains.SetLimit(maxParallelDrains)
+	for _, node := range nodes {
+		drains.Go(func() error { return d.evictFromNode(ctx, node) })
+	}
+	return drains.Wait()
+}
+
+func (d *Drain) evictFromNode(ctx context.Context, state *nodeDrain) error {
+	var pods []*corev1.Pod
+	node, err := d.client.GetNode(ctx, state.name)
+	if node != nil {
+		pods, err = d.client.listPodsToEvict(ctx, node)
+	}
+	if err != nil {
+		return err
+	}
+	original := state.original
+	if original == nil {
+		original = sets.New[types.UID]()
+		for _, pod := range pods {
+			original.Insert(pod.UID)
+		}
+	}
+	// The pass is recorded only if it ends, so that a node is not taken for empty after an error.
+	pass := nodeDrain{name: state.name, original: original, evicted: state.evicted}
 	for _, pod := range pods {
-		if state.hasReturned(pod) {
-			state.returned = append(state.returned, pod)
+		if slices.Contains(d.Keep, pod.UID) {
+			continue
+		}
+		if pass.hasReturned(pod) {
+			pass.returned = append(pass.returned, pod)
 			continue
 		}
 		result, err := d.client.evict(ctx, pod)
@@ -68,44 +148,26 @@ func (d *Drain) EvictPods(ctx context.Context, name string) error {
 			return err
 		}
 		if result.accepted {
-			state.countEviction(pod)
+			pass.countEviction(pod)
 		}
 		if result.refused {
-			blocked = append(blocked, result.describe(pod))
+			pass.blocked = append(pass.blocked, result.describe(pod))
 		} else {
-			terminating = append(terminating, result.describe(pod))
+			pass.terminating = append(pass.terminating, result.describe(pod))
 		}
 	}
-	overBudget, err := d.client.describePodsOverPDB(ctx, state.returned, "it came back to the cordoned node")
-	if err != nil {
-		return err
-	}
-	blocked = append(blocked, overBudget...)
-	if len(terminating) == 0 && (d.force || len(blocked) == 0) {
-		return nil
-	}
-	return problem.AwaitFewer("pods on "+name, len(pods),
-		"%s to be evicted from draining node %s", text.JoinFirst(slices.Concat(blocked, terminating), 5), name)
+	*state = pass
+	return nil
 }
 
-// ReturnedPods lists the pods that came back to their node, and so will be terminated with it.
-func (d *Drain) ReturnedPods() []string {
-	var names []string
-	for _, state := range d.nodes {
-		for _, pod := range state.returned {
-			names = append(names, podName(pod))
+// NodesWithPodsLeft lists the nodes that will be terminated with a pod: one that came back, or one that is forced.
+func (d *Drain) NodesWithPodsLeft() (names []string) {
+	for _, node := range d.nodes {
+		if len(node.returned)+len(node.blocked) > 0 {
+			names = append(names, node.name)
 		}
 	}
-	slices.Sort(names)
 	return names
-}
-
-func newNodeDrain(pods []*corev1.Pod) *nodeDrain {
-	state := &nodeDrain{original: sets.New[types.UID](), evicted: map[string]int{}}
-	for _, pod := range pods {
-		state.original.Insert(pod.UID)
-	}
-	return state
 }
 
 func (n *nodeDrain) hasReturned(pod *corev1.Pod) bool {

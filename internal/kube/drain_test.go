@@ -3,6 +3,7 @@ package kube
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -42,6 +43,24 @@ func refuseEviction(cluster *kubetest.Server, pod string) {
 	cluster.Fail(http.MethodPost, "/api/v1/namespaces/shop/pods/"+pod+"/eviction", refusal)
 }
 
+func forced(drain *Drain) *Drain {
+	drain.Force = true
+	return drain
+}
+
+func TestPodsThatCameBackShareOneBudgetAcrossAWave(t *testing.T) {
+	t.Parallel()
+	onOther := func(object string) string { return strings.Replace(object, "nodeName: node", "nodeName: other", 1) }
+	cluster := kubetest.New(t, readyNode, strings.Replace(readyNode, "name: node", "name: other", 1), webPDB,
+		podOnNode("web-1", "ReplicaSet", toleratesAll), onOther(podOnNode("web-2", "ReplicaSet", toleratesAll)))
+	cluster.Patch("PodDisruptionBudget shop/web", `status: {disruptionsAllowed: 1}`)
+	drain := connect(t, cluster, allowEvictions).NewDrain("node", "other")
+	requireWaiting(t, drain.EvictPods(t.Context()), "from draining nodes node, other")
+	cluster.Add(podOnNode("web-3", "ReplicaSet", toleratesAll))
+	cluster.Add(onOther(podOnNode("web-4", "ReplicaSet", toleratesAll)))
+	requireWaiting(t, drain.EvictPods(t.Context()), "does not allow terminating 2 pods at once")
+}
+
 func TestDrainEvictsOnlyThePodsThatMustMove(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, readyNode, podOnNode("web-1", "ReplicaSet", ""), podOnNode("agent", "DaemonSet", ""),
@@ -49,11 +68,11 @@ func TestDrainEvictsOnlyThePodsThatMustMove(t *testing.T) {
 		`{kind: Pod, metadata: {namespace: shop, name: done}, spec: {nodeName: node}, status: {phase: Succeeded}}`,
 		`{kind: Pod, metadata: {namespace: shop, name: static, annotations: {kubernetes.io/config.mirror: a}}, spec: `+
 			`{nodeName: node}}`)
-	drain := connect(t, cluster, allowEvictions).NewDrain(false)
-	require.EqualError(t, drain.EvictPods(t.Context(), "node"),
+	drain := connect(t, cluster, allowEvictions).NewDrain("node")
+	require.EqualError(t, drain.EvictPods(t.Context()),
 		"waiting for pod shop/web-1 to be evicted from draining node node")
-	require.NoError(t, drain.EvictPods(t.Context(), "node"))
-	require.NoError(t, drain.EvictPods(t.Context(), "absent"))
+	require.NoError(t, drain.EvictPods(t.Context()))
+	require.NoError(t, connect(t, cluster, allowEvictions).NewDrain("absent").EvictPods(t.Context()))
 	require.Equal(t, []string{"evict Pod shop/web-1"}, cluster.Writes())
 }
 
@@ -62,54 +81,54 @@ func TestRefusedEvictionBlocksADrainUnlessItIsForced(t *testing.T) {
 	cluster := kubetest.New(t, readyNode, podOnNode("web-1", "ReplicaSet", ""), podOnNode("web-2", "ReplicaSet", ""))
 	refuseEviction(cluster, "web-1")
 	client := connect(t, cluster, allowEvictions)
-	drain := client.NewDrain(false)
+	drain := client.NewDrain("node")
 	for range 2 {
-		requireWaiting(t, drain.EvictPods(t.Context(), "node"), "pod shop/web-1 (budget web needs 2 healthy pods)")
+		requireWaiting(t, drain.EvictPods(t.Context()), "pod shop/web-1 (budget web needs 2 healthy pods)")
 	}
-	require.NoError(t, client.NewDrain(true).EvictPods(t.Context(), "node"))
+	require.NoError(t, forced(client.NewDrain("node")).EvictPods(t.Context()))
 	require.Equal(t, []string{"evict Pod shop/web-2"}, cluster.Writes())
 
 	cluster.Fail(http.MethodPost, "/api/v1/namespaces/shop/pods/web-1/eviction", errServer)
-	requireWaiting(t, client.NewDrain(true).EvictPods(t.Context(), "node"), "etcd is down")
+	requireWaiting(t, forced(client.NewDrain("node")).EvictPods(t.Context()), "etcd is down")
 }
 
 func TestTerminatingPodIsAwaitedOnlyWhileItsNodeIsReady(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, readyNode, podOnNode("web-1", "ReplicaSet", ""))
 	cluster.Patch("Pod shop/web-1", `metadata: {finalizers: [example.com/hold]}`)
-	drain := connect(t, cluster, allowEvictions).NewDrain(true)
-	requireWaiting(t, drain.EvictPods(t.Context(), "node"), "pod shop/web-1")
-	requireWaiting(t, drain.EvictPods(t.Context(), "node"), "terminating, with finalizer example.com/hold")
+	drain := forced(connect(t, cluster, allowEvictions).NewDrain("node"))
+	requireWaiting(t, drain.EvictPods(t.Context()), "pod shop/web-1")
+	requireWaiting(t, drain.EvictPods(t.Context()), "terminating, with finalizer example.com/hold")
 	cluster.Patch("Node node", `status: {conditions: [{type: Ready, status: Unknown}]}`)
-	require.NoError(t, drain.EvictPods(t.Context(), "node"))
+	require.NoError(t, drain.EvictPods(t.Context()))
 	require.Equal(t, []string{"evict Pod shop/web-1"}, cluster.Writes())
 }
 
 func TestPodThatToleratesTheCordonIsEvictedOnceAndThenLeftIfItsPDBAllows(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, readyNode, webPDB, podOnNode("web-1", "ReplicaSet", toleratesAll))
-	drain := connect(t, cluster, allowEvictions).NewDrain(false)
-	requireWaiting(t, drain.EvictPods(t.Context(), "node"), "pod shop/web-1")
+	drain := connect(t, cluster, allowEvictions).NewDrain("node")
+	requireWaiting(t, drain.EvictPods(t.Context()), "pod shop/web-1")
 	cluster.Add(podOnNode("web-2", "ReplicaSet", toleratesAll))
-	requireWaiting(t, drain.EvictPods(t.Context(), "node"),
+	requireWaiting(t, drain.EvictPods(t.Context()),
 		"it came back to the cordoned node, and disruption budget web does not allow")
 	cluster.Patch("PodDisruptionBudget shop/web", `status: {disruptionsAllowed: 1}`)
-	require.NoError(t, drain.EvictPods(t.Context(), "node"))
-	require.Equal(t, []string{"shop/web-2"}, drain.ReturnedPods())
+	require.NoError(t, drain.EvictPods(t.Context()))
+	require.Equal(t, []string{"node"}, drain.NodesWithPodsLeft())
 	require.Equal(t, []string{"evict Pod shop/web-1"}, cluster.Writes())
 }
 
 func TestPodsBoundToTheNodeByNameAreNotEvictedForever(t *testing.T) {
 	t.Parallel()
 	cluster := kubetest.New(t, readyNode)
-	drain := connect(t, cluster, allowEvictions).NewDrain(false)
+	drain := connect(t, cluster, allowEvictions).NewDrain("node")
 	for i := range 1 + maxLateArrivals {
 		cluster.Add(podOnNode(fmt.Sprint("web-", i), "ReplicaSet", ""))
-		requireWaiting(t, drain.EvictPods(t.Context(), "node"), "to be evicted")
+		requireWaiting(t, drain.EvictPods(t.Context()), "to be evicted")
 	}
 	cluster.Add(podOnNode("web-last", "ReplicaSet", ""))
-	require.NoError(t, drain.EvictPods(t.Context(), "node"))
-	require.Equal(t, []string{"shop/web-last"}, drain.ReturnedPods())
+	require.NoError(t, drain.EvictPods(t.Context()))
+	require.Equal(t, []string{"node"}, drain.NodesWithPodsLeft())
 }
 
 func TestWhatBlocksADrainIsNamed(t *testing.T) {

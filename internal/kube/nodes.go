@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"sync"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,12 +60,24 @@ func (c *Client) EditNodes(ctx context.Context, edit func(*corev1.Node)) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range changed {
-		if err := c.EditNode(ctx, name, edit); err != nil {
-			return err
-		}
+	return c.EditNamedNodes(ctx, changed, edit)
+}
+
+// EditNamedNodes is EditNode for several nodes at once. The calls of edit do not overlap.
+func (c *Client) EditNamedNodes(ctx context.Context, names []string, edit func(*corev1.Node)) error {
+	var writes errgroup.Group
+	writes.SetLimit(maxParallelDrains)
+	var editing sync.Mutex
+	for _, name := range names {
+		writes.Go(func() error {
+			return c.EditNode(ctx, name, func(node *corev1.Node) {
+				editing.Lock()
+				defer editing.Unlock()
+				edit(node)
+			})
+		})
 	}
-	return nil
+	return writes.Wait()
 }
 
 // EditNode writes what edit changes in one patch, and retries if the node has changed since it was read.

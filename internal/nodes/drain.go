@@ -6,52 +6,57 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/step"
 )
 
-// OldNode is a node that eksflow itself removes from a managed node group or an Auto Scaling group.
-type OldNode struct {
-	// Name is empty for an instance that never joined.
-	Name     string `json:"name,omitempty"`
-	Instance string `json:"instance,omitempty"`
-	Group    string `json:"group"`
-	// Managed is set for a managed node group, all of whose nodes stay cordoned.
-	Managed bool `json:"managed,omitempty"`
-	// Force ignores PodDisruptionBudgets.
-	Force bool `json:"force,omitempty"`
+// Drained says what a drain has left on its nodes.
+type Drained struct {
+	// KeptPods is set if a workload's last Ready pod was left for another drain.
+	KeptPods bool `json:"keptPods,omitempty"`
+	// PodsLeftOn lists the nodes with a pod that moves only when they are terminated.
+	PodsLeftOn []string `json:"podsLeftOn,omitempty"`
 }
 
-// Drain cordons a node, removes it from load balancers and evicts its pods. It returns the pods that were scheduled
-// back onto the node, and so will be terminated with it.
-func Drain(ctx context.Context, attempt *step.Attempt, old OldNode) ([]string, error) {
+// Drain cordons a wave's nodes, removes them from load balancers and evicts their pods. With keepLast, a workload that
+// has all its Ready pods on them keeps one.
+func Drain(ctx context.Context, attempt *step.Attempt, wave Wave, keepLast bool) (Drained, error) {
 	client, err := attempt.Kube(ctx)
 	if err != nil {
-		return nil, err
+		return Drained{}, err
 	}
-	if err := waitForOtherTargets(ctx, attempt, old.Instance); err != nil {
-		return nil, err
+	if err := waitForOtherTargets(ctx, attempt, wave.instances()); err != nil {
+		return Drained{}, err
 	}
 	// If a node was uncordoned while the run was blocked, evicted pods would gather on it.
-	if old.Managed {
-		if err := cordonGroup(ctx, client, old.Group); err != nil {
-			return nil, err
+	if wave.Managed {
+		if err := cordonGroup(ctx, client, wave.Group); err != nil {
+			return Drained{}, err
 		}
 	}
-	drain := client.NewDrain(old.Force)
+	drain := client.NewDrain(wave.Names()...)
+	drain.Force = wave.Force
+	if keepLast {
+		placement, err := health.ReadPlacement(ctx, client)
+		if err != nil {
+			return Drained{}, err
+		}
+		drain.Keep = placement.LastPods(wave.Names())
+	}
 	err = attempt.Wait(ctx, func() error {
-		err := client.EditNode(ctx, old.Name, func(node *corev1.Node) {
-			kube.Cordon(node, old.Group)
-			kube.ExcludeFromLoadBalancers(node, old.Group)
+		err := client.EditNamedNodes(ctx, wave.Names(), func(node *corev1.Node) {
+			kube.Cordon(node, wave.Group)
+			kube.ExcludeFromLoadBalancers(node, wave.Group)
 		})
 		if err != nil {
 			return err
 		}
-		return drain.EvictPods(ctx, old.Name)
+		return drain.EvictPods(ctx)
 	})
-	return drain.ReturnedPods(), err
+	return Drained{KeptPods: len(drain.Keep) > 0, PodsLeftOn: drain.NodesWithPodsLeft()}, err
 }
 
 // Restore removes the cordons, taints and labels that a group's replacement put on its remaining nodes. An empty group

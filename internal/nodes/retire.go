@@ -8,25 +8,17 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// CordonedNode is a node of a managed node group that is to be deleted.
-type CordonedNode struct {
-	OldNode
-	Zone string `json:"zone,omitempty"`
-	// HasPods is set if a drain would evict any pod.
-	HasPods bool `json:"hasPods,omitempty"`
-	// HasPodsThatRespectCordon is set if one of those pods does not tolerate a cordon.
-	HasPodsThatRespectCordon bool `json:"heedCordon,omitempty"`
-}
-
-// CordonGroup cordons all of a managed node group's nodes, so that no pod moves twice. It returns them, with the empty
-// ones first.
-func CordonGroup(ctx context.Context, attempt *step.Attempt, old plan.Retirement) ([]CordonedNode, error) {
+// CordonGroup cordons all of a managed node group's nodes, so that no pod moves twice. It returns the waves in which to
+// drain them: the empty ones, a canary, and the rest.
+func CordonGroup(ctx context.Context, attempt *step.Attempt, old plan.Retirement) ([]Wave, error) {
 	client, err := attempt.Kube(ctx)
 	if err != nil {
 		return nil, err
@@ -45,14 +37,10 @@ func CordonGroup(ctx context.Context, attempt *step.Attempt, old plan.Retirement
 	if err := cordonGroup(ctx, client, old.Name); err != nil {
 		return nil, err
 	}
-	var empty, occupied []CordonedNode
+	var empty, occupied []OldNode
 	for _, node := range nodes {
-		cordoned := CordonedNode{
-			OldNode: OldNode{
-				Name: node.Name, Instance: observe.NodeOf(node).Instance, Group: old.Name, Managed: true,
-				Force: old.Force,
-			},
-			Zone: node.Labels[corev1.LabelTopologyZone],
+		cordoned := OldNode{
+			Name: node.Name, Instance: observe.NodeOf(node).Instance, Zone: node.Labels[corev1.LabelTopologyZone],
 		}
 		cordoned.HasPods, cordoned.HasPodsThatRespectCordon, err = client.NodeOccupancy(ctx, node)
 		if err != nil {
@@ -64,7 +52,32 @@ func CordonGroup(ctx context.Context, attempt *step.Attempt, old plan.Retirement
 			empty = append(empty, cordoned)
 		}
 	}
-	return append(empty, occupied...), nil
+	batches := slices.Collect(slices.Chunk(empty, api.MaxSurgeNodes))
+	if len(occupied) > 0 {
+		placement, err := health.ReadPlacement(ctx, client)
+		if err != nil {
+			return nil, err
+		}
+		batches = append(batches, splitIntoWaves(occupied, old.MaxSurge.Of(len(nodes)), placement)...)
+	}
+	var waves []Wave
+	for _, batch := range batches {
+		waves = append(waves, Wave{Group: old.Name, Nodes: batch, Managed: true, Force: old.Force})
+	}
+	return waves, nil
+}
+
+// splitIntoWaves returns a canary, and then waves of up to limit nodes.
+func splitIntoWaves(nodes []OldNode, limit int, placement *health.Placement) (waves [][]OldNode) {
+	for size := 1; len(nodes) > 0; size = limit {
+		disruption := placement.NewDisruption()
+		wave := pickAcrossZones(nodes, size, func(n OldNode) string { return n.Zone }, func(n OldNode) bool {
+			return disruption.Admit(n.Name, func() bool { return true })
+		})
+		waves = append(waves, wave)
+		nodes = slices.DeleteFunc(slices.Clone(nodes), func(n OldNode) bool { return slices.Contains(wave, n) })
+	}
+	return waves
 }
 
 func cordonGroup(ctx context.Context, client *kube.Client, group string) error {

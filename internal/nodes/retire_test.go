@@ -36,7 +36,7 @@ func TestGroupIsCordonedEmptyNodesFirstAndRestoredUnlessItIsBeingDeleted(t *test
 
 	cordoned, err := nodes.CordonGroup(ctx, c.Attempt(), plan.Retirement{Name: "old"})
 	require.NoError(t, err)
-	require.Equal(t, []string{"empty", "busy"}, []string{cordoned[0].Name, cordoned[1].Name})
+	require.Equal(t, []string{"empty", "busy"}, append(cordoned[0].Names(), cordoned[1].Names()...))
 	require.True(t, isCordoned(c, "busy"))
 	require.False(t, isCordoned(c, "other"))
 
@@ -45,6 +45,24 @@ func TestGroupIsCordonedEmptyNodesFirstAndRestoredUnlessItIsBeingDeleted(t *test
 		require.NoError(t, nodes.Restore(ctx, c.Attempt(), "old"))
 		require.Equal(t, status == "DELETING", isCordoned(c, "busy"))
 	}
+}
+
+func TestGroupIsDrainedInWavesOverItsZonesAfterACanary(t *testing.T) {
+	c := steptest.New(t)
+	for _, name := range namesInZones("aaabbbccc") {
+		node := steptest.Node(name, "1.33")
+		node.Labels[kube.NodeGroupLabel], node.Labels[corev1.LabelTopologyZone] = "old", name[:1]
+		c.Put("nodes/"+name, node)
+		c.Put("pods/"+name, corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PodSpec{NodeName: name}})
+	}
+	old := plan.Retirement{Name: "old", MaxSurge: api.SurgePercent(33)}
+	waves, err := nodes.CordonGroup(awstest.WriteContext(t, guard.Approval{}), c.Attempt(), old)
+	require.NoError(t, err)
+	var names [][]string
+	for _, wave := range waves {
+		names = append(names, wave.Names())
+	}
+	require.Equal(t, [][]string{{"a1"}, {"a2", "b4", "c7"}, {"a3", "b5", "c8"}, {"b6", "c9"}}, names)
 }
 
 func TestSuccessorStartsAtLeastAsLargeAsTheGroupItReplaces(t *testing.T) {

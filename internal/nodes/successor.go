@@ -106,16 +106,16 @@ func CopyAttachments(ctx context.Context, attempt *step.Attempt, retired plan.Re
 	return nil
 }
 
-// SuccessorRequest asks for capacity in a new group for the pods of one old node.
+// SuccessorRequest asks for capacity in a new group for the pods of one wave.
 type SuccessorRequest struct {
-	Successor string       `json:"successor"`
-	Node      CordonedNode `json:"node"`
-	// Size is how many nodes the successor should have by now. Added counts those added for this old node.
+	Successor string `json:"successor"`
+	Wave      Wave   `json:"wave"`
+	// Size is how many nodes the successor should have by now. Added counts those added for this wave.
 	Size  int32 `json:"size"`
 	Added int   `json:"added,omitempty"`
 }
 
-// RequiredSize returns the size that a successor must grow to before an old node is drained, or zero if it has enough
+// RequiredSize returns the size that a successor must grow to before a wave is drained, or zero if it has enough
 // capacity. It waits for the successor's nodes to be Ready, and stops Cluster Autoscaler from removing those that are
 // still empty.
 func RequiredSize(ctx context.Context, attempt *step.Attempt, request SuccessorRequest) (int32, error) {
@@ -130,11 +130,11 @@ func RequiredSize(ctx context.Context, attempt *step.Attempt, request SuccessorR
 	if err != nil {
 		return 0, err
 	}
-	var capacity zoneCapacity
+	capacity := zoneCapacity{inSuccessor: map[string]bool{}, anywhere: map[string]bool{}}
 	err = client.EditNodes(ctx, func(node *corev1.Node) {
-		capacity.add(node, request)
+		capacity.add(node, request.Successor)
 		if node.Labels[kube.NodeGroupLabel] == request.Successor {
-			kube.DisableScaleDown(node, request.Node.Group)
+			kube.DisableScaleDown(node, request.Wave.Group)
 		}
 	})
 	if err != nil {
@@ -144,37 +144,52 @@ func RequiredSize(ctx context.Context, attempt *step.Attempt, request SuccessorR
 		awssdk.ToInt32(group.ScalingConfig.MaxSize)); awssdk.ToInt32(group.ScalingConfig.DesiredSize) < size {
 		return size, nil
 	}
-	if capacity.inSuccessor {
-		return 0, nil
+	for _, node := range request.Wave.Nodes {
+		if capacity.inSuccessor[node.Zone] {
+			continue
+		}
+		if size, err := sizeForZone(ctx, attempt, group, request, node, capacity); size > 0 || err != nil {
+			return size, err
+		}
 	}
-	return sizeForZone(ctx, attempt, client, group, request, capacity)
+	return 0, nil
 }
 
-// zoneCapacity says whether an old node's zone has a node for its pods, in the successor or anywhere.
-type zoneCapacity struct{ inSuccessor, elsewhere bool }
+// zoneCapacity says which zones have a node for evicted pods, in the successor or anywhere.
+type zoneCapacity struct {
+	inSuccessor, anywhere map[string]bool
+	// onDemand is set if Karpenter or Auto Mode launches a node wherever a pod needs one.
+	onDemand bool
+}
 
-func (c *zoneCapacity) add(node *corev1.Node, request SuccessorRequest) {
+func (c *zoneCapacity) add(node *corev1.Node, successor string) {
 	observed := observe.NodeOf(node)
-	usable := observed.Ready && !node.Spec.Unschedulable && node.Labels[corev1.LabelTopologyZone] == request.Node.Zone
-	c.inSuccessor = c.inSuccessor || usable && observed.Group == request.Successor
-	// Karpenter and Auto Mode launch a node wherever a pod needs one.
-	c.elsewhere = c.elsewhere || usable && observed.Kind != plan.FargateNode || observed.Pool != ""
+	zone := node.Labels[corev1.LabelTopologyZone]
+	c.onDemand = c.onDemand || observed.Pool != ""
+	if observed.Ready && !node.Spec.Unschedulable && observed.Kind != plan.FargateNode {
+		c.anywhere[zone] = true
+		c.inSuccessor[zone] = c.inSuccessor[zone] || observed.Group == successor
+	}
 }
 
 // sizeForZone returns the successor's size plus one while it has no node in a zone that a pod needs, since Auto
 // Scaling fills the emptiest zone first. If the successor has no subnet there, the preflight reports that, and the
 // health gate keeps the old node if pods stay Pending.
 func sizeForZone(
-	ctx context.Context, attempt *step.Attempt, client *kube.Client, group *types.Nodegroup, request SuccessorRequest,
+	ctx context.Context, attempt *step.Attempt, group *types.Nodegroup, request SuccessorRequest, node OldNode,
 	capacity zoneCapacity,
 ) (int32, error) {
-	pod, err := client.FindZoneBoundPod(ctx, request.Node.Name)
+	client, err := attempt.Kube(ctx)
+	if err != nil {
+		return 0, err
+	}
+	pod, err := client.FindZoneBoundPod(ctx, node.Name)
 	if pod == "" {
 		return 0, err
 	}
 	zoneBySubnet, err := attempt.AWS.SubnetZones(ctx, group.Subnets)
 	zones := slices.Collect(maps.Values(zoneBySubnet))
-	if err != nil || !slices.Contains(zones, request.Node.Zone) {
+	if err != nil || !slices.Contains(zones, node.Zone) {
 		return 0, err
 	}
 	desired := awssdk.ToInt32(group.ScalingConfig.DesiredSize)
@@ -185,10 +200,10 @@ func sizeForZone(
 	case desired < awssdk.ToInt32(group.ScalingConfig.MaxSize):
 		return desired + 1, nil
 	}
-	if capacity.elsewhere {
+	if capacity.onDemand || capacity.anywhere[node.Zone] {
 		return 0, nil
 	}
 	return 0, problem.New(problem.Failed,
 		"pod %s can run only in %s, where node group %s has no node. %s, or add a node in that zone, and %s",
-		pod, request.Node.Zone, request.Successor, fix, attempt.RetryHint())
+		pod, node.Zone, request.Successor, fix, attempt.RetryHint())
 }

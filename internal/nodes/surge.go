@@ -2,231 +2,214 @@ package nodes
 
 import (
 	"cmp"
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
-	"github.com/eksflow/eksflow/internal/problem"
-	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/internal/config/spec"
 )
 
-// surge is the capacity that was added to an Auto Scaling group to replace one node. It is saved in a tag on the group
+// surge is the capacity that was added to an Auto Scaling group to replace its nodes. It is saved in a tag on the group
 // before the change that it describes, so that any later attempt or run can finish it.
 type surge struct {
-	// size is the group's size without the surge, and added counts the extra instances. Zero added means no surge.
+	// size is the group's size without the surge, and added the most that the surge has asked for on top of it. Zero
+	// added means no surge.
 	size, added int32
 	// originalMax is the group's maximum size before the surge, and raisedMax the highest that the surge has set.
 	originalMax, raisedMax int32
 	// since is when the newest node had joined as the surge began, in Unix seconds by the API server's clock.
 	since int64
-	// instance is the instance to remove, once it is chosen.
-	instance string
+	// zones has each zone's size without the surge. No node is removed that would take its zone below that.
+	zones zoneSizes
 }
 
-const (
-	surgeFormat = "size=%d added=%d max=%d raised=%d since=%d instance=%s"
-	noInstance  = "none"
-	// legacySurgeFormat is what version 0.1 wrote. Its ready field counts the other Ready nodes at the start.
-	legacySurgeFormat = "instance=%s size=%d max=%d ready=%d"
-)
-
-// tag returns the value of the tag, which is empty if there is no surge.
-func (s surge) tag() string {
-	if s.added == 0 {
-		return ""
+// beginSurge returns a surge that has added nothing yet to the group as it is.
+func beginSurge(g groupState) surge {
+	return surge{
+		size: g.desired, originalMax: g.maxSize, raisedMax: g.maxSize, since: g.lastJoinTime(),
+		zones: g.members.filter(member.hasJoined).capacityByZone(),
 	}
-	return fmt.Sprintf(surgeFormat, s.size, s.added, s.originalMax, s.raisedMax, s.since,
-		cmp.Or(s.instance, noInstance))
 }
 
-// parseSurge parses the tag. It is strict, because the group is resized to the values in it.
-func parseSurge(tag string, group groupState) (s surge, ok bool) {
-	if strings.HasPrefix(tag, "instance=") {
-		return parseLegacySurge(tag, group)
-	}
-	if tag == "" {
-		return s, true
-	}
-	_, err := fmt.Sscanf(tag, surgeFormat, &s.size, &s.added, &s.originalMax, &s.raisedMax, &s.since, &s.instance)
-	if s.instance == noInstance {
-		s.instance = ""
-	}
-	return s, err == nil && s.tag() == tag && s.size >= 0 && s.added > 0 && s.originalMax >= 0 &&
-		s.raisedMax >= s.originalMax
-}
-
-func parseLegacySurge(tag string, group groupState) (s surge, ok bool) {
-	var ready int
-	_, err := fmt.Sscanf(tag, legacySurgeFormat, &s.instance, &s.size, &s.originalMax, &ready)
-	s.added = 1
-	s.raisedMax = max(s.originalMax, s.size+1)
-	s.since = group.lastJoinTime()
-	others := group.members.filter(func(m member) bool { return m.hasJoined() && m.Instance != s.instance })
-	if len(others) > ready && group.desired > s.size {
-		s.since-- // The surge added the newest node.
-	}
-	roundTrips := err == nil && tag == fmt.Sprintf(legacySurgeFormat, s.instance, s.size, s.originalMax, ready)
-	return s, roundTrips && 0 <= s.size && s.size <= s.originalMax && ready >= 0
-}
-
-// surgeStep is a surge's next step: the state to save, and then at most one of a launch and a removal.
-type surgeStep struct {
-	surge
-	launch bool
-	// remove is the member to drain and terminate. If it is an old node, spare names the node that replaces it.
-	remove *member
-	spare  string
-}
-
-// afterTermination returns the surge updated for its chosen instance being gone. If the group did not shrink at the
-// same time, the extra instance still counts as added.
-func (s surge) afterTermination(g groupState) surge {
-	if s.instance == "" || g.has(s.instance) {
-		return s
-	}
-	s.instance = ""
-	if g.desired < s.size+s.added {
-		s.added--
-	}
+func (s surge) ended() surge {
+	s.added = 0
 	return s
 }
 
-// next returns the next step, or a problem.NotYet. Call afterTermination first. A step with nothing added ends the
-// surge.
-func (s surge) next(g groupState) (surgeStep, error) {
-	if s.added == 0 {
-		return s.begin(g), nil
+// extra returns how much of the desired capacity is the surge's now.
+func (s surge) extra(g groupState) int32 { return min(max(g.desired-s.size, 0), s.added) }
+
+func (s surge) predates(m member) bool { return m.hasJoined() && m.CreatedAt.Unix() <= s.since }
+
+// counts reports whether a member counts towards its zone's size. A new node does once it is Ready.
+func (s surge) counts(m member) bool { return m.old || m.Ready || s.predates(m) }
+
+// isStarting reports whether a member is expected to count soon.
+func (s surge) isStarting(m member) bool { return m.current && !s.counts(m) }
+
+func (s surge) countsOrStarts(m member) bool { return m.current || s.counts(m) }
+
+// aboveSize returns how far each zone is above its size, or below it, with the members that count.
+func (s surge) aboveSize(g groupState, counts func(member) bool) zoneSizes {
+	above := g.members.filter(counts).capacityByZone()
+	for zone, size := range s.zones {
+		above[zone] -= size
 	}
-	if surplus := s.surplus(g); len(surplus) > 0 {
-		return s.removalStep(surplus[len(surplus)-1]), nil
-	}
-	if spare, found := s.spare(g); found {
-		return s.replacementStep(g, spare), nil
-	}
-	if len(g.oldMembers()) == 0 && (!s.hasExpectedSize(g) || len(s.joining(g)) == 0) {
-		s.added = 0
-		return surgeStep{surge: s}, nil
-	}
-	return s.grow(g)
+	return above
 }
 
-// begin starts a surge on top of the group's current size.
-func (s surge) begin(g groupState) surgeStep {
-	if s.added == 0 {
-		s.originalMax = g.maxSize
-		s.raisedMax = g.maxSize
+// follow returns the surge updated for what others have done to the group. Capacity that an autoscaler or an operator
+// has added stays, and nodes that have moved to another zone count there.
+func (s surge) follow(g groupState) surge {
+	switch {
+	case s.added == 0:
+		return beginSurge(g)
+	case len(g.oldMembers()) == 0 && g.desired > s.size+s.added:
+		return s.ended()
 	}
-	s.size = g.desired
-	s.added = 1
-	s.since = g.lastJoinTime()
-	s.instance = ""
-	return surgeStep{surge: s, launch: true}
+	s.size = min(max(s.size, g.desired-s.added, g.minSize), g.desired)
+	s.zones = maps.Clone(s.zones)
+	above := s.aboveSize(g, s.counts)
+	zones := spec.SortedKeys(above)
+	old := g.oldMembers().capacityByZone()
+	unneeded := func(a, b string) int {
+		return cmp.Or(cmp.Compare(min(above[a], 1), min(above[b], 1)), cmp.Compare(above[a]-old[a], above[b]-old[b]))
+	}
+	for above.total() > s.extra(g) {
+		zone := slices.MaxFunc(zones, unneeded)
+		s.zones[zone]++
+		above[zone]--
+	}
+	for _, zone := range zones {
+		lost := max(-above[zone], 0)
+		if slices.Contains(g.zones, zone) {
+			lost = min(lost, max(s.zones.total()-s.size, 0))
+		}
+		s.zones[zone] -= lost
+	}
+	maps.DeleteFunc(s.zones, func(_ string, size int32) bool { return size == 0 })
+	return s
 }
 
-// newMembers returns the members that joined after the surge began.
-func (s surge) newMembers(g groupState) members {
-	return g.members.filter(func(m member) bool { return m.hasJoined() && m.CreatedAt.Unix() > s.since })
+// room is the capacity that may be removed from a group: in each zone, and in all.
+type room struct {
+	zones  []string
+	byZone zoneSizes
+	total  int32
 }
 
-// joining returns the instances from the current launch template version that are not Ready yet.
-func (s surge) joining(g groupState) members {
+func (s surge) room(g groupState, counts func(member) bool) *room {
+	return &room{zones: g.zones, byZone: s.aboveSize(g, counts), total: s.extra(g)}
+}
+
+// take reports whether there is room to remove a member, and uses that room. A member in a zone that the group no
+// longer has may use any zone's.
+func (r *room) take(m member) bool {
+	zone := m.zone
+	if r.byZone[zone] < m.weight && !slices.Contains(r.zones, zone) && len(r.zones) > 0 {
+		zone = slices.MaxFunc(r.zones, func(a, b string) int { return cmp.Compare(r.byZone[a], r.byZone[b]) })
+	}
+	if min(r.byZone[zone], r.total) < m.weight {
+		return false
+	}
+	r.byZone[zone] -= m.weight
+	r.total -= m.weight
+	return true
+}
+
+// inRemovalOrder returns the old members in the order in which they are replaced: those of an interrupted wave, those
+// that are not Ready, those that the surge itself added, newest first, and then the oldest.
+func (s surge) inRemovalOrder(g groupState) members {
+	old := g.oldMembers()
+	added := old.filter(func(m member) bool { return !s.predates(m) })
+	return append(added.reversed(), old.filter(s.predates)...).
+		firstThose(func(m member) bool { return !m.Ready }).
+		firstThose(func(m member) bool { return m.cordon == cordonedByRoll })
+}
+
+// replaceable returns the old members whose replacements are Ready.
+func (s surge) replaceable(g groupState) members {
+	return s.inRemovalOrder(g).filter(s.room(g, s.counts).take)
+}
+
+// expected returns how many old members have a replacement that is Ready, starting, or asked for.
+func (s surge) expected(g groupState) int {
+	room := s.room(g, s.countsOrStarts)
+	covered := len(s.inRemovalOrder(g).filter(room.take))
+	return min(covered+g.instancesFor(min(g.unfilled(), room.total)), len(g.oldMembers()))
+}
+
+// launches returns the capacity to add in each zone, so that want old members besides the leaving ones have a
+// replacement. It spreads them over the zones that have old members, but for the full ones.
+func (s surge) launches(g groupState, want int, leaving members, full []string) zoneSizes {
+	open := slices.DeleteFunc(slices.Clone(g.zones), func(zone string) bool { return slices.Contains(full, zone) })
+	room := s.room(g, s.countsOrStarts)
+	spares, launches := zoneSizes{}, zoneSizes{}
+	var waiting members
+	for _, m := range s.inRemovalOrder(g) {
+		if room.take(m) {
+			spares[m.zone] += m.weight
+		} else {
+			waiting = append(waiting, m)
+		}
+	}
+	for _, m := range leaving {
+		spares[m.zone] -= m.weight
+	}
+	for range want + len(leaving) - s.expected(g) {
+		candidates := slices.DeleteFunc(slices.Clone(open), func(zone string) bool {
+			return g.nextToReplace(waiting, zone) < 0
+		})
+		if len(candidates) == 0 {
+			break
+		}
+		zone := g.zoneToLaunchIn(candidates, waiting, spares)
+		i := g.nextToReplace(waiting, zone)
+		// A zone that has lost a node gets that back first.
+		launches[zone] = max(launches[zone], -room.byZone[zone]) + waiting[i].weight
+		spares[zone] += waiting[i].weight
+		waiting = slices.Delete(waiting, i, i+1)
+	}
+	return launches
+}
+
+// nextToReplace returns the index of the first member that a new node in a zone can replace, or -1. That may be one in
+// a zone that the group no longer has.
+func (g groupState) nextToReplace(old members, zone string) int {
+	return slices.IndexFunc(old, func(m member) bool { return m.zone == zone || !slices.Contains(g.zones, m.zone) })
+}
+
+// zoneToLaunchIn picks the zone with the fewest spares. Among equals it prefers one whose old node is not Ready, and
+// then the one with the most left to replace.
+func (g groupState) zoneToLaunchIn(zones []string, waiting members, spares zoneSizes) string {
+	notReady := waiting.filter(func(m member) bool { return !m.Ready }).capacityByZone()
+	left := waiting.capacityByZone()
+	sizes := g.members.capacityByZone()
+	return slices.MinFunc(zones, func(a, b string) int {
+		return cmp.Or(cmp.Compare(spares[a], spares[b]), cmp.Compare(notReady[b], notReady[a]),
+			cmp.Compare(left[b], left[a]), cmp.Compare(sizes[a], sizes[b]), cmp.Compare(a, b))
+	})
+}
+
+// surplus returns the members that the surge added, and that none of the given old ones needs as its replacement.
+// Those that are not Ready come first, and then the newest.
+func (s surge) surplus(g groupState, old members) members {
+	room := s.room(g, s.countsOrStarts)
+	for _, m := range old {
+		room.take(m)
+	}
+	added := g.members.filter(func(m member) bool { return !m.old && !s.predates(m) && s.countsOrStarts(m) })
+	return added.reversed().firstThose(func(m member) bool { return !m.Ready }).filter(room.take)
+}
+
+// abandoned returns the instances that the surge added, and that had not joined when the group was given another launch
+// template version.
+func (s surge) abandoned(g groupState) members {
+	unaccounted := s.extra(g) - s.aboveSize(g, s.countsOrStarts).total() - g.unfilled()
 	return g.members.filter(func(m member) bool {
-		return m.current && !m.Ready && (!m.hasJoined() || m.CreatedAt.Unix() > s.since)
-	})
-}
-
-// hasExpectedSize reports whether the group's size is still what the surge set. Only then may a member be removed
-// without a replacement.
-func (s surge) hasExpectedSize(g groupState) bool {
-	return g.desired == s.size+s.added && g.desired > g.minSize
-}
-
-func (s surge) removalStep(m member) surgeStep {
-	s.instance = m.Instance
-	return surgeStep{surge: s, remove: &m}
-}
-
-// spare returns a new node that is Ready in the zone of an old one.
-func (s surge) spare(g groupState) (member, bool) {
-	spares := s.newMembers(g).filter(func(m member) bool {
-		return m.Ready && !m.old && len(g.replaceableFromZone(m.zone)) > 0
-	})
-	if len(spares) == 0 || g.desired <= s.size {
-		return member{}, false
-	}
-	return spares[0], true
-}
-
-// surplus returns the members that the surge added and cannot use. They are removed first, while they have few pods.
-func (s surge) surplus(g groupState) members {
-	added := s.newMembers(g)
-	spare, found := s.spare(g)
-	switch {
-	case !s.hasExpectedSize(g):
-		return nil
-	case found && s.added > 1:
-		return added.filter(func(m member) bool { return m.Instance != spare.Instance })
-	case found, len(s.joining(g)) > 0, len(g.members) < int(g.desired):
-		return nil
-	case len(g.oldMembers()) == 0:
-		return added
-	case len(added) < int(s.added):
-		// It never joined, and the group has since been given another launch template version.
-		return g.members.filter(func(m member) bool { return !m.hasJoined() })
-	}
-	// It has the wrong version, or a rollback has made it the old one.
-	return added.filter(func(m member) bool { return m.old })
-}
-
-// replacementStep picks the old node for a spare: the one already chosen, or else one that is not
-// Ready, or else the oldest.
-func (s surge) replacementStep(g groupState, spare member) surgeStep {
-	candidates := g.replaceableFromZone(spare.zone)
-	chosen := candidates.filter(func(m member) bool { return m.Instance == s.instance })
-	notReady := candidates.filter(func(m member) bool { return !m.Ready })
-	s.size = g.desired - 1
-	s.added = 1
-	next := s.removalStep(slices.Concat(chosen, notReady, candidates)[0])
-	next.spare = spare.Name
-	return next
-}
-
-// grow requests another instance, unless a usable one is already starting.
-func (s surge) grow(g groupState) (surgeStep, error) {
-	ready := len(s.newMembers(g).filter(func(m member) bool { return m.Ready }))
-	joining := s.joining(g)
-	useful := joining.filter(func(m member) bool { return len(g.replaceableFromZone(m.zone)) > 0 })
-	switch {
-	case g.desired < s.size+s.added:
-		s.added = min(s.added, g.desired+1)
-		s.size = g.desired + 1 - s.added
-		return surgeStep{surge: s, launch: true}, nil
-	case len(g.members) < int(g.desired):
-		return surgeStep{},
-			problem.Await("Auto Scaling group %s to launch an instance; its activity history says what is blocking it",
-				g.name)
-	case len(useful) > 0, len(joining) > 0 && ready < int(s.added):
-		var instances []string
-		for _, m := range joining {
-			instances = append(instances, m.Instance)
+		if m.hasJoined() || m.current || m.weight > unaccounted {
+			return false
 		}
-		return surgeStep{}, problem.Await("a new node of Auto Scaling group %s to join and be Ready (%s)", g.name,
-			text.JoinFirst(instances, 3))
-	case g.desired > s.size+s.added, ready < int(s.added):
-		return s.begin(g), nil // Something else has grown the group, so keep its new size.
-	}
-	// The new nodes are in zones that have no old one. Auto Scaling fills the emptiest zone, so a later one will be.
-	s.added++
-	return surgeStep{surge: s, launch: true}, nil
-}
-
-// skippedZone returns a needed zone that Auto Scaling skipped for a fuller one, as it does when a zone has no capacity.
-func (s surge) skippedZone(g groupState) (zone string, found bool) {
-	for _, zone := range g.zonesToLaunchIn() {
-		fuller := func(m member) bool { return len(g.members.inZone(m.zone)) > len(g.members.inZone(zone))+1 }
-		if slices.ContainsFunc(s.newMembers(g), fuller) {
-			return zone, true
-		}
-	}
-	return "", false
+		unaccounted -= m.weight
+		return true
+	})
 }

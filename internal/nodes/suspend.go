@@ -105,17 +105,16 @@ func RestoreGroup(ctx context.Context, attempt *step.Attempt, name string) (left
 	r.readState(nil)
 	if s, ok := parseSurge(r.group.Tag(observe.SurgeTag), r.state); ok && s.added > 0 {
 		r.surge = s
-		if r.state.desired <= s.size {
-			s.added = 0
-		}
-		if err := r.saveSurge(ctx, s); err != nil {
-			return nil, err
+		if s.extra(r.state) == 0 {
+			if err := r.saveSurge(ctx, s.ended()); err != nil {
+				return nil, err
+			}
 		}
 	}
 	if r.surge.added > 0 {
 		more := "one node"
-		if r.surge.added > 1 {
-			more = fmt.Sprintf("%d nodes", r.surge.added)
+		if extra := r.state.instancesFor(r.surge.extra(r.state)); extra > 1 {
+			more = fmt.Sprintf("%d nodes", extra)
 		}
 		left = append(left,
 			fmt.Sprintf("%s has %s more than its size, until a later run finishes its roll or rolls it back",

@@ -11,6 +11,7 @@ import (
 	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/step"
+	"github.com/eksflow/eksflow/internal/text"
 )
 
 // controllerDelay is how long a load balancer controller gets to react to a node. EKS's own roll waits as long. The
@@ -43,12 +44,12 @@ func waitForTargets(ctx context.Context, attempt *step.Attempt, awaited func(aws
 	})
 }
 
-// waitForOtherTargets waits while an instance is a load balancer's only healthy target and another is about to take
-// traffic.
-func waitForOtherTargets(ctx context.Context, attempt *step.Attempt, instance string) error {
+// waitForOtherTargets waits while some instances are a load balancer's only healthy targets and another is about to
+// take traffic.
+func waitForOtherTargets(ctx context.Context, attempt *step.Attempt, instances []string) error {
 	err := waitForTargets(ctx, attempt, func(set aws.TargetSet) string {
-		if lacksOtherTarget(set, instance, attempt.Elapsed()) {
-			return "another healthy target than " + instance + " in " + set.String()
+		if lacksOtherTarget(set, instances, attempt.Elapsed()) {
+			return "another healthy target than " + text.JoinFirst(instances, 3) + " in " + set.String()
 		}
 		return ""
 	})
@@ -60,14 +61,16 @@ func waitForOtherTargets(ctx context.Context, attempt *step.Attempt, instance st
 
 // lacksOtherTarget reports whether it is worth waiting for another healthy target. It is not if the others are
 // unhealthy, as nodes without a local pod are, because only the drain can change that.
-func lacksOtherTarget(set aws.TargetSet, instance string, waited time.Duration) bool {
-	others := map[types.TargetHealthStateEnum]bool{}
+func lacksOtherTarget(set aws.TargetSet, instances []string, waited time.Duration) bool {
+	leaving, others := map[types.TargetHealthStateEnum]bool{}, map[types.TargetHealthStateEnum]bool{}
 	for id, state := range set.States {
-		if id != instance && !isDraining(state) {
+		if slices.Contains(instances, id) {
+			leaving[state] = true
+		} else if !isDraining(state) {
 			others[state] = true
 		}
 	}
-	if set.States[instance] != types.TargetHealthStateEnumHealthy || others[types.TargetHealthStateEnumHealthy] {
+	if !leaving[types.TargetHealthStateEnumHealthy] || others[types.TargetHealthStateEnumHealthy] {
 		return false
 	}
 	return others[types.TargetHealthStateEnumInitial] || len(others) == 0 && waited < controllerDelay

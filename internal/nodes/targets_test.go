@@ -32,7 +32,8 @@ func TestLoadBalancersAreAwaitedOnlyWhileThatHelps(t *testing.T) {
 		"it drains for its own delay": {set: set("draining", "healthy"), leaving: []time.Duration{soon, late}},
 	} {
 		for _, waited := range []time.Duration{soon, late} {
-			require.Equal(t, slices.Contains(test.beforeDrain, waited), lacksOtherTarget(test.set, "old", waited),
+			require.Equal(t, slices.Contains(test.beforeDrain, waited),
+				lacksOtherTarget(test.set, []string{"old"}, waited),
 				"%s, after %s", name, waited)
 			require.Equal(t, slices.Contains(test.leaving, waited), isDeregistering(test.set, "old", waited),
 				"%s, after %s", name, waited)

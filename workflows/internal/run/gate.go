@@ -108,31 +108,56 @@ func (g *Gate) Check(ctx workflow.Context) error {
 }
 
 // CheckNode waits until workloads have stayed at their baseline and the metric gates have held, within the step that
-// replaces a node.
+// replaces nodes.
 func (g *Gate) CheckNode(ctx workflow.Context, s Step, what string) error {
-	rules := g.Rules()
-	rules.Interim = g.RollingBack
-	err := g.awaitHealth(ctx, s, rules)
+	err := awaitHealth(ctx, s, g.nodeCheck())
+	if err != nil && g.run.delegated != nil {
+		return &failedCheckError{after: what, cause: err}
+	}
+	return g.afterNodeCheck(ctx, s, what, err)
+}
+
+// afterNodeCheck blocks the run if a check within a step has failed.
+func (g *Gate) afterNodeCheck(ctx workflow.Context, s Step, what string, err error) error {
 	again := func(ctx workflow.Context) error { return g.CheckNode(ctx, s, what) }
-	return g.retryAfterResume(ctx, again, g.asBlocked(err, "Check health after "+what, rules))
+	return g.retryAfterResume(ctx, again, g.asBlocked(err, "Check health after "+what, g.nodeCheck().Rules))
+}
+
+func (g *Gate) nodeCheck() healthCheck {
+	if given := g.run.delegated; given != nil {
+		return *given
+	}
+	check := g.healthCheck()
+	if g.RollingBack {
+		check.Rules.Interim = true
+		check.Metrics.Checks = nil // What fires may be the reason for the rollback.
+	}
+	return check
+}
+
+// healthCheck is what a check asks of the workloads and the metric gates.
+type healthCheck struct {
+	Rules   monitor.Rules `json:"rules"`
+	Metrics metric.Gates  `json:"metrics"`
+}
+
+func (g *Gate) healthCheck() healthCheck {
+	check := healthCheck{Rules: g.Rules(), Metrics: g.activeMetrics()}
+	check.Metrics.Untried = !g.IsOpen()
+	return check
 }
 
 func (g *Gate) evaluate(ctx workflow.Context, s Step) error {
-	if err := g.awaitHealth(ctx, s, g.Rules()); err != nil {
+	if err := awaitHealth(ctx, s, g.healthCheck()); err != nil {
 		return err
 	}
 	return g.runChecks(ctx, s)
 }
 
-func (g *Gate) awaitHealth(ctx workflow.Context, s Step, rules monitor.Rules) error {
-	timeout := rules.Limit
-	timeout.Limit = min(timeout.Limit+g.steady, api.Duration(api.MaxDuration))
-	gates := g.activeMetrics()
-	gates.Untried = !g.IsOpen()
-	if rules.Interim {
-		gates.Checks = nil // What fires may be the reason for the rollback.
-	}
-	return s.Call(ctx, KubernetesRead, timeout, acts.AwaitHealth, nil, rules, gates)
+func awaitHealth(ctx workflow.Context, s Step, check healthCheck) error {
+	timeout := check.Rules.Limit
+	timeout.Limit = min(timeout.Limit+check.Rules.Steady, api.Duration(api.MaxDuration))
+	return s.Call(ctx, KubernetesRead, timeout, acts.AwaitHealth, nil, check.Rules, check.Metrics)
 }
 
 func (g *Gate) runChecks(ctx workflow.Context, s Step) error {

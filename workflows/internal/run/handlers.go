@@ -72,6 +72,11 @@ func (r *Run) RecordIntervention(ctx workflow.Context, what api.Intervention) {
 }
 
 func (r *Run) registerHandlers(ctx workflow.Context) error {
+	r.receiveProgress(ctx)
+	return errors.Join(r.handleApprovals(ctx), r.handlePauseAndResume(ctx))
+}
+
+func (r *Run) receiveProgress(ctx workflow.Context) {
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		notes := workflow.GetSignalChannelWithOptions(ctx, protocol.ProgressSignal,
 			workflow.SignalChannelOptions{Description: "Progress from this run's own activities; internal"})
@@ -82,7 +87,6 @@ func (r *Run) registerHandlers(ctx workflow.Context) error {
 			r.ShowDetails(ctx)
 		}
 	})
-	return errors.Join(r.handleApprovals(ctx), r.handlePauseAndResume(ctx))
 }
 
 // awaitHandlers waits until every update and signal has been handled, so that continuing as new loses none.

@@ -13,13 +13,17 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
+func (r *Run) receiveStop(ctx workflow.Context) {
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		options := workflow.SignalChannelOptions{Description: "From this run's parent; internal"}
+		workflow.GetSignalChannelWithOptions(ctx, StopSignal, options).Receive(ctx, nil)
+		r.stopRequested = true
+	})
+}
+
 func (r *Run) handlePauseAndResume(ctx workflow.Context) error {
 	if r.inFleet {
-		workflow.Go(ctx, func(ctx workflow.Context) {
-			options := workflow.SignalChannelOptions{Description: "From this run's fleet; internal"}
-			workflow.GetSignalChannelWithOptions(ctx, StopSignal, options).Receive(ctx, nil)
-			r.stopRequested = true
-		})
+		r.receiveStop(ctx)
 	}
 	pause := Handler[api.Pause, api.Ack]{
 		Name:        api.PauseUpdate,

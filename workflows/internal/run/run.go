@@ -5,6 +5,7 @@
 //   - Run.Connect and Run.PlanApproveAndLock are how most runbooks begin.
 //   - Stages is a runbook's order. Each, Parallel, Gated and their kin build the stages.
 //   - Step is one line of the status. It calls activities, each under a RetryPolicy.
+//   - Repeat runs a step's loop, in child workflows once the history is long.
 //   - Gate checks the workloads' health between changes.
 //   - Run.LoopOverHops, Run.SafePoint and AsBlocked decide where a run waits for an operator.
 //   - SendNotification tells people that a run waits for them, or has ended.
@@ -66,6 +67,9 @@ type Run struct {
 	// mayHaveCordons is set if a drain may be unfinished. surgedGroups names the groups that may have a surge node.
 	mayHaveCordons bool
 	surgedGroups   []string
+	// parts counts the child workflows to which steps have given their loops. delegated is set in such a child.
+	parts     int
+	delegated *healthCheck
 	// leftovers lists what needs attention, however the run ends.
 	leftovers []string
 }

@@ -1,0 +1,163 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/guard"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// A history of this many events or bytes is long. Temporal warns at 10,240 events or 10 MB, and ends a run at five
+// times that.
+const (
+	longHistoryEvents = 4000
+	longHistoryBytes  = 4 << 20
+)
+
+// Loop is the state of work that a step repeats, such as a group's waves. It must survive encoding as JSON.
+type Loop interface {
+	// Next does one round, and reports whether that was the last. A round that fails may be run again.
+	Next(ctx workflow.Context, s Step) (done bool, err error)
+}
+
+// Repeat runs a loop to its end. Once the run's history is long, the rounds go to child workflows of type part, each
+// of which takes as many as its own history allows. part must call RunPart.
+func Repeat[L Loop](
+	ctx workflow.Context, s Step, loop L, part func(workflow.Context, Part[L]) (PartResult[L], error),
+) (err error) {
+	for done := false; !done && err == nil; {
+		if isHistoryLong(ctx) {
+			loop, done, err = delegate(ctx, s, loop, part)
+		} else {
+			done, err = loop.Next(ctx, s)
+		}
+	}
+	return err
+}
+
+func isHistoryLong(ctx workflow.Context) bool {
+	info := workflow.GetInfo(ctx)
+	return info.GetCurrentHistoryLength() >= longHistoryEvents || info.GetCurrentHistorySize() >= longHistoryBytes
+}
+
+// Part is the input of a child workflow that continues a step's loop. The parent keeps the lock, the health watch and
+// all dealings with the operator.
+type Part[L Loop] struct {
+	Loop L `json:"loop"`
+
+	Cluster  api.ClusterRef      `json:"cluster"`
+	Identity api.ClusterIdentity `json:"identity"`
+	Timeouts spec.Timeouts       `json:"timeouts"`
+	Locked   bool                `json:"locked,omitempty"`
+
+	Action       string         `json:"action,omitempty"`
+	Title        string         `json:"title"`
+	Resumable    bool           `json:"resumable,omitempty"`
+	WindowCloses time.Time      `json:"windowCloses,omitzero"`
+	Deletes      guard.Approval `json:"deletes,omitzero"`
+
+	Health healthCheck `json:"health"`
+}
+
+// PartResult is how far a part has taken its loop.
+type PartResult[L Loop] struct {
+	Loop L    `json:"loop"`
+	Done bool `json:"done,omitempty"`
+	// Kind and Failure describe the error that ended the part. FailedCheck says after what, if it was a health check's.
+	Kind        problem.Kind `json:"kind,omitempty"`
+	Failure     string       `json:"failure,omitempty"`
+	FailedCheck string       `json:"failedCheck,omitempty"`
+}
+
+// failedCheckError carries a failed health check from a part to its parent, which knows the operator's options.
+type failedCheckError struct {
+	after string
+	cause error
+}
+
+func (e *failedCheckError) Error() string { return e.cause.Error() }
+
+func (e *failedCheckError) Unwrap() error { return e.cause }
+
+// delegate runs one part. It asks the part to stop at its next safe point if the run should.
+func delegate[L Loop](
+	ctx workflow.Context, s Step, loop L, part func(workflow.Context, Part[L]) (PartResult[L], error),
+) (_ L, done bool, err error) {
+	r := s.run
+	r.wrote = true
+	r.parts++
+	id := fmt.Sprintf("eksflow-part/%s/%d", workflow.GetInfo(ctx).WorkflowExecution.RunID, r.parts)
+	s.ShowWait(ctx, "the next waves, in workflow "+id, r.Timeouts.NodeGroup.Limit)
+	s.Deadline = time.Time{} // Each of the part's activities has its own.
+	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+		WorkflowID: id, WaitForCancellation: true, StaticSummary: shortSummary(s.Title),
+	}), part, Part[L]{
+		Loop: loop, Cluster: r.Status.Cluster, Identity: r.Identity, Timeouts: r.Timeouts, Locked: r.locked,
+		Action: s.Action, Title: s.Title, Resumable: s.Resumable && !r.inFleet, WindowCloses: s.WindowCloses,
+		Deletes: s.Deletes, Health: r.Gate.nodeCheck(),
+	})
+	shouldStop := func() bool { return r.Status.PauseRequested || r.stopRequested || r.Gate.regression != nil }
+	if workflow.Await(ctx, func() bool { return child.IsReady() || shouldStop() }) == nil && !child.IsReady() {
+		// This fails only if the part has ended meanwhile.
+		_ = child.SignalChildWorkflow(ctx, StopSignal, nil).Get(ctx, nil)
+	}
+	var result PartResult[L]
+	if err := child.Get(ctx, &result); err != nil {
+		return loop, false, err
+	}
+	failure := temporal.NewNonRetryableApplicationError(result.Failure, string(result.Kind), nil)
+	switch {
+	case result.Kind == "":
+	case result.Kind == problem.Stopped:
+		err = r.SafePoint(ctx)
+	case result.FailedCheck != "":
+		err = r.Gate.afterNodeCheck(ctx, s, result.FailedCheck, failure)
+	default:
+		err = failure
+	}
+	return result.Loop, result.Done, err
+}
+
+// RunPart runs rounds of a loop until it ends or fails, the history is long, or the parent asks it to stop.
+func RunPart[L Loop](ctx workflow.Context, part Part[L]) (result PartResult[L], err error) {
+	requireCurrentFormat(ctx)
+	if workflow.GetInfo(ctx).ParentWorkflowExecution == nil {
+		return result, temporal.NewNonRetryableApplicationError(
+			"this workflow is part of an upgrade or an apply; start one of those", string(problem.Refused), nil)
+	}
+	r := &Run{Identity: part.Identity, Timeouts: part.Timeouts, locked: part.Locked, delegated: &part.Health}
+	r.Gate.run = r
+	r.Status.Goal, r.Status.Cluster, r.Status.Phase = part.Title, part.Cluster, api.PhaseRunning
+	if err := workflow.UpsertMemo(ctx, map[string]any{protocol.MemoFormat: protocol.HistoryFormat}); err != nil {
+		return result, err
+	}
+	r.receiveProgress(ctx)
+	r.receiveStop(ctx)
+	result.Loop = part.Loop
+	err = r.trackStep(ctx, &api.Step{Action: part.Action, Title: part.Title}, func(s Step) (err error) {
+		s.Resumable, s.WindowCloses, s.Deletes = part.Resumable, part.WindowCloses, part.Deletes
+		for more := true; more; more = err == nil && !result.Done && !isHistoryLong(ctx) {
+			result.Done, err = result.Loop.Next(ctx, s)
+		}
+		return err
+	})
+	if temporal.IsCanceledError(err) {
+		return result, err
+	}
+	if check, ok := errors.AsType[*failedCheckError](err); ok {
+		result.FailedCheck = check.after
+	}
+	result.Kind, result.Failure = DescribeError(err)
+	return result, nil
+}
+
+// SafePoint is the run's, for a step that has safe points of its own.
+func (s Step) SafePoint(ctx workflow.Context) error { return s.run.SafePoint(ctx) }

@@ -1,0 +1,129 @@
+package workflows_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/workflows/api"
+)
+
+// shopOfFive has five self-managed nodes to roll, two at a time.
+func shopOfFive() (*clusters, api.UpgradeInput) {
+	c, in := selfManagedShop()
+	state := c.states["shop"]
+	for i := 3; i <= 5; i++ {
+		id := fmt.Sprint("own-", i)
+		state.ScalingGroups[0].Instances = append(state.ScalingGroups[0].Instances, id)
+		state.Nodes = append(state.Nodes, plan.Node{Name: id, Instance: id, Kind: plan.SelfManagedNode, Kubelet: 33})
+	}
+	in.MaxSurge = 2
+	return c, in
+}
+
+// withAnyHistory runs a test with a short history, and with one so long that the waves go to child workflows.
+func withAnyHistory(t *testing.T, test func(*testing.T, *clusters, *testEnv, api.UpgradeInput)) {
+	for _, events := range []int{0, 10_000} {
+		t.Run(fmt.Sprint(events, " events"), func(t *testing.T) {
+			c, in := shopOfFive()
+			env := c.newEnv(t, monday)
+			env.SetCurrentHistoryLength(events)
+			parts := 0
+			env.SetOnChildWorkflowStartedListener(func(info *workflow.Info, _ workflow.Context, _ converter.EncodedValues) {
+				if info.WorkflowType.Name == "ReplaceWaves" {
+					parts++
+				}
+			})
+			test(t, c, env, in)
+			require.Equal(t, events > 0, parts > 0)
+		})
+	}
+}
+
+func terminations(at string, waves ...string) (log []string) {
+	for _, wave := range waves {
+		log = append(log, "2027-01-04 "+at+" shop terminated "+wave)
+	}
+	return log
+}
+
+func TestCanaryGoesAloneBeforeTheWaves(t *testing.T) {
+	withAnyHistory(t, func(t *testing.T, c *clusters, env *testEnv, in api.UpgradeInput) {
+		runUpgrade(t, env, in, api.OutcomeDone)
+		require.Equal(t, terminations("00:00", "own-1", "own-2 own-3", "own-4 own-5"), c.log)
+	})
+}
+
+func TestPauseBetweenWavesGivesTheNextWavesNodesBack(t *testing.T) {
+	withAnyHistory(t, func(t *testing.T, c *clusters, env *testEnv, in api.UpgradeInput) {
+		c.once("DrainNodes", func() error {
+			env.SignalWorkflow(api.PauseUpdate, nil)
+			return nil
+		})
+		signalAfter(env, 10*time.Hour, api.ResumeUpdate, nil)
+		runUpgrade(t, env, in, api.OutcomeDone)
+		require.Equal(t,
+			append(terminations("00:00", "own-1"), terminations("10:00", "own-2", "own-3 own-4", "own-5")...), c.log)
+		require.Equal(t, []string{"FindUnusedNodes", "RestoreScalingGroup", "RestoreScalingGroup"},
+			c.only("FindUnusedNodes", "RestoreScalingGroup"))
+	})
+}
+
+func TestRegressionAfterADrainKeepsTheWavesNodes(t *testing.T) {
+	withAnyHistory(t, func(t *testing.T, c *clusters, env *testEnv, in api.UpgradeInput) {
+		c.once("DrainNodes", func() error {
+			c.failOnce("AwaitHealth", failure("web is down"))
+			return nil
+		})
+		status := statusAfter(t, env, time.Hour)
+		signalAfter(env, 2*time.Hour, api.ResumeUpdate, nil)
+		runUpgrade(t, env, in, api.OutcomeDone)
+		require.Equal(t, "Check health after draining node own-1", status.Blocked.Step)
+		require.Contains(t, status.Blocked.Cause, "web is down")
+		require.Contains(t, status.Blocked.Cause, "eksflow rollback shop")
+		require.Equal(t, terminations("02:00", "own-1", "own-2 own-3", "own-4 own-5"), c.log)
+	})
+}
+
+func TestStalledWaveCanBeForced(t *testing.T) {
+	withAnyHistory(t, func(t *testing.T, c *clusters, env *testEnv, in api.UpgradeInput) {
+		c.failOnce("DrainNodes", failureOf(problem.TimedOut, "still waiting for pod web to be evicted"))
+		status := statusAfter(t, env, time.Hour)
+		signalAfter(env, 2*time.Hour, api.ResumeUpdate, nil)
+		runUpgrade(t, env, in, api.OutcomeDone)
+		require.Equal(t, []string{"own"}, status.Blocked.ForceNodeGroups)
+	})
+}
+
+func TestCancelInAWaveUncordonsIt(t *testing.T) {
+	withAnyHistory(t, func(t *testing.T, c *clusters, env *testEnv, in api.UpgradeInput) {
+		c.cancelDuring("DrainNodes")
+		runUpgrade(t, env, in, api.OutcomeCancelled)
+		require.Empty(t, c.log)
+		require.Empty(t, c.cordoned)
+	})
+}
+
+func TestLastPodMovesOnlyAfterTheOthersAreHealthy(t *testing.T) {
+	c, in := selfManagedShop()
+	c.keepsPods = true
+	runUpgrade(t, c.newEnv(t, monday), in, api.OutcomeDone)
+	calls := c.only("DrainNodes", "AwaitHealth", "TerminateNodes")
+	require.Equal(t, []string{"DrainNodes", "AwaitHealth", "DrainNodes", "AwaitHealth", "TerminateNodes"}, calls[:5])
+}
+
+func TestPartCannotBeStartedByItself(t *testing.T) {
+	c := newClusters()
+	env := c.newEnv(t, monday)
+	env.ExecuteWorkflow("ReplaceWaves", struct {
+		Locked bool `json:"locked"`
+	}{true})
+	require.ErrorContains(t, env.GetWorkflowError(), "start one of those")
+	require.Empty(t, c.calls)
+}
