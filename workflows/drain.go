@@ -17,16 +17,20 @@ func drainWave(ctx workflow.Context, s run.Step, wave nodes.Wave) (podsLeftOn []
 	if len(wave.Names()) == 0 {
 		return nil, nil
 	}
-	for keepLast := true; ; keepLast = false {
-		var drained nodes.Drained
+	var drained nodes.Drained
+	drain := func(keepLast bool) error {
+		drained = nodes.Drained{}
 		err := s.Write(ctx, run.DrainWrite, s.Timeouts.NodeGroup, acts.DrainNodes, &drained, wave, keepLast)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if err := s.Gate.CheckNode(ctx, s, "draining "+wave.String()); err != nil || !drained.KeptPods {
-			return drained.PodsLeftOn, err
-		}
+		return s.Gate.CheckNode(ctx, s, "draining "+wave.String())
 	}
+	if err = drain(true); err == nil && drained.KeptPods {
+		// Parallel groups may each have kept a pod of the same workload.
+		err = s.InTurn(ctx, func() error { return drain(false) })
+	}
+	return drained.PodsLeftOn, err
 }
 
 // groupDrain is how far the drain of a managed group has come.

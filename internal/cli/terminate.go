@@ -91,7 +91,7 @@ func (a *app) terminationReason(ctx context.Context, run runRef) string {
 // terminationLeftovers describes what a terminated run could not clean up.
 const terminationLeftovers = "An update that EKS had accepted keeps running. " +
 	"Nodes with the annotation eksflow.io/cordoned stay cordoned, " +
-	"and a surge node stays, until a run replaces those nodes."
+	"and surge nodes stay, until a run replaces those nodes."
 
 // terminatedResult returns a result for a run that was terminated or timed out, and so left none.
 func terminatedResult(run listedRun, reason string, cause error) api.Result {

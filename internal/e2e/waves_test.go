@@ -143,6 +143,23 @@ func TestPauseGivesBackTheNodesOfTheNextWave(t *testing.T) {
 	h.requireOwnSettings(own, 4, zones)
 }
 
+func TestGroupsThatRollInParallelLeaveASharedWorkloadAReadyPod(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	cluster := scenario.Cluster{Version: "1.33"}
+	for _, zone := range threeZones[:2] {
+		cluster.AutoScalingGroups = append(cluster.AutoScalingGroups,
+			scenario.AutoScalingGroup{Name: h.name + "-" + zone, Size: 1, Zones: []string{zone}})
+	}
+	h.addCluster(cluster)
+	h.startWorker()
+	h.addSpreadApp(strings.Replace(deployment("pair", "app", 2), "template: {metadata: {",
+		"template: {metadata: {annotations: {sandbox.eksflow.io/ready-after: 2s}, ", 1), "pair", 2)
+	fewest := h.watchMinReady("app=pair")
+	h.upgrade("1.34", "--yes", "--roll-self-managed", "--max-parallel-node-groups", "2").wantExit(0)
+	require.Equal(t, map[string]int{"pair": 1}, fewest())
+}
+
 func TestReplacedGroupIsDrainedInWaves(t *testing.T) {
 	h := setupCluster(t, scenario.Cluster{
 		Version: "1.32", NodeGroups: []scenario.NodeGroup{{Name: "legacy", Size: 5, AMIType: "AL2_x86_64"}},

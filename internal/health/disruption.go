@@ -83,21 +83,26 @@ func (p *Placement) add(r *replicas, pods []snapshotPod) {
 // HasPods reports whether a drain of the node would move a Ready pod.
 func (p *Placement) HasPods(node string) bool { return len(p.byNode[node]) > 0 }
 
-// LastPods returns one Ready pod of each replicated workload that has none outside the given nodes. A workload whose
-// pods must share a node is left out, since a replacement could not start until the last had gone.
-func (p *Placement) LastPods(nodes []string) (last []types.UID) {
-	elsewhere := func(pod snapshotPod) bool { return !slices.Contains(nodes, pod.node) }
+// LastPods returns a Ready pod on a wave's nodes for each replicated workload that has none but on those and on other
+// nodes that are being drained. A workload whose pods must share a node is left out, since a replacement could not
+// start until the last had gone.
+func (p *Placement) LastPods(wave, draining []string) (last []types.UID) {
+	outside := func(pod snapshotPod) bool { return !slices.Contains(wave, pod.node) }
+	stays := func(pod snapshotPod) bool {
+		return outside(pod) && !slices.Contains(draining, pod.node) || slices.Contains(last, pod.uid)
+	}
 	isTied := func(pod snapshotPod) bool { return pod.tied }
 	// Controllers come after their workload, and a pod that is kept for one of them does for the workload too.
 	for _, r := range slices.Backward(p.all) {
-		isKept := func(pod snapshotPod) bool { return slices.Contains(last, pod.uid) }
-		if r.wanted < 2 || len(r.ready) == 0 || slices.ContainsFunc(r.ready, elsewhere) ||
-			slices.ContainsFunc(r.ready, isTied) || slices.ContainsFunc(r.ready, isKept) {
+		if r.wanted < 2 || slices.ContainsFunc(r.ready, stays) {
 			continue
 		}
-		// Every attempt must choose the same pod.
-		first := slices.MinFunc(r.ready, func(a, b snapshotPod) int { return cmp.Compare(a.name, b.name) })
-		last = append(last, first.uid)
+		own := slices.DeleteFunc(slices.Clone(r.ready), outside)
+		if len(own) > 0 && (len(r.onNode) > 1 || !slices.ContainsFunc(own, isTied)) {
+			// Every attempt must choose the same pod.
+			first := slices.MinFunc(own, func(a, b snapshotPod) int { return cmp.Compare(a.name, b.name) })
+			last = append(last, first.uid)
+		}
 	}
 	return last
 }

@@ -81,10 +81,11 @@ func TestLastPodsAreThoseOfWorkloadsThatAreWhollyInTheWave(t *testing.T) {
 		add  func(*fakeCluster)
 		want []types.UID
 	}{
-		"all on the node":     {func(c *fakeCluster) { c.deployment("aaa") }, []types.UID{"web-1-0"}},
-		"one is elsewhere":    {add: func(c *fakeCluster) { c.deployment("aab") }},
-		"it has only one":     {add: func(c *fakeCluster) { c.deployment("a") }},
-		"they share a volume": {add: func(c *fakeCluster) { c.deployment("aa", sharesClaim) }},
+		"all on the node":                      {func(c *fakeCluster) { c.deployment("aaa") }, []types.UID{"web-1-0"}},
+		"one is elsewhere":                     {add: func(c *fakeCluster) { c.deployment("aab") }},
+		"the other is in another group's wave": {func(c *fakeCluster) { c.deployment("xa") }, []types.UID{"web-1-1"}},
+		"it has only one":                      {add: func(c *fakeCluster) { c.deployment("a") }},
+		"they share a volume":                  {add: func(c *fakeCluster) { c.deployment("aa", sharesClaim) }},
 		"the other has been evicted, and its replacement does not exist yet": {func(c *fakeCluster) {
 			c.deployment("a")
 			c.scale(2)
@@ -92,6 +93,6 @@ func TestLastPodsAreThoseOfWorkloadsThatAreWhollyInTheWave(t *testing.T) {
 	} {
 		c := newCluster(t)
 		test.add(c)
-		require.Equal(t, test.want, c.snapshot().Placement().LastPods([]string{"a"}), name)
+		require.Equal(t, test.want, c.snapshot().Placement().LastPods([]string{"a"}, []string{"a", "x"}), name)
 	}
 }

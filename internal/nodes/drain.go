@@ -3,8 +3,10 @@ package nodes
 import (
 	"context"
 
-	"github.com/aws/aws-sdk-go-v2/service/eks/types"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/eksflow/eksflow/internal/health"
 	"github.com/eksflow/eksflow/internal/kube"
@@ -37,26 +39,48 @@ func Drain(ctx context.Context, attempt *step.Attempt, wave Wave, keepLast bool)
 			return Drained{}, err
 		}
 	}
-	drain := client.NewDrain(wave.Names()...)
-	drain.Force = wave.Force
-	if keepLast {
-		placement, err := health.ReadPlacement(ctx, client)
-		if err != nil {
-			return Drained{}, err
-		}
-		drain.Keep = placement.LastPods(wave.Names())
-	}
-	err = attempt.Wait(ctx, func() error {
-		err := client.EditNamedNodes(ctx, wave.Names(), func(node *corev1.Node) {
+	cordon := func() error {
+		return client.EditNamedNodes(ctx, wave.Names(), func(node *corev1.Node) {
 			kube.Cordon(node, wave.Group)
 			kube.ExcludeFromLoadBalancers(node, wave.Group)
 		})
-		if err != nil {
+	}
+	drain := client.NewDrain(wave.Names()...)
+	drain.Force = wave.Force
+	if keepLast {
+		// The cordon comes first, so that of two parallel drains at least one sees the other.
+		if err := cordon(); err != nil {
+			return Drained{}, err
+		}
+		if drain.Keep, err = lastPods(ctx, client, wave); err != nil {
+			return Drained{}, err
+		}
+	}
+	err = attempt.Wait(ctx, func() error {
+		if err := cordon(); err != nil {
 			return err
 		}
 		return drain.EvictPods(ctx)
 	})
 	return Drained{KeptPods: len(drain.Keep) > 0, PodsLeftOn: drain.NodesWithPodsLeft()}, err
+}
+
+// lastPods returns the pods without which a workload would have no Ready one, once every drain in progress has ended.
+func lastPods(ctx context.Context, client *kube.Client, wave Wave) ([]types.UID, error) {
+	var draining []string
+	err := client.EachNode(ctx, labels.Set{corev1.LabelNodeExcludeBalancers: "true"}, func(node *corev1.Node) {
+		if node.Spec.Unschedulable {
+			draining = append(draining, node.Name)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	placement, err := health.ReadPlacement(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	return placement.LastPods(wave.Names(), draining), nil
 }
 
 // Restore removes the cordons, taints and labels that a group's replacement put on its remaining nodes. An empty group
@@ -86,7 +110,7 @@ func terminatingFilter(
 ) func(plan.Node) bool {
 	if kind == plan.ManagedNode {
 		group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, name)
-		return func(plan.Node) bool { return err == nil && group.Status == types.NodegroupStatusDeleting }
+		return func(plan.Node) bool { return err == nil && group.Status == ekstypes.NodegroupStatusDeleting }
 	}
 	group, err := attempt.AWS.ScalingGroup(ctx, name)
 	return func(node plan.Node) bool { return err == nil && group.IsTerminating(node.Instance) }

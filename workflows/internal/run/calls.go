@@ -68,3 +68,17 @@ func (s Step) UpdateSettings(ctx workflow.Context, timeout spec.Timeout, start a
 	}
 	return s.UpdateEKS(ctx, timeout, start, arg)
 }
+
+// SafePoint is the run's, for a step that has safe points of its own.
+func (s Step) SafePoint(ctx workflow.Context) error { return s.run.SafePoint(ctx) }
+
+// InTurn runs work while no parallel step does so.
+func (s Step) InTurn(ctx workflow.Context, work func() error) error {
+	r := s.run
+	if err := workflow.Await(ctx, func() bool { return !r.turnTaken }); err != nil {
+		return err
+	}
+	r.turnTaken = true
+	defer func() { r.turnTaken = false }()
+	return work()
+}

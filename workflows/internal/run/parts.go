@@ -158,6 +158,3 @@ func RunPart[L Loop](ctx workflow.Context, part Part[L]) (result PartResult[L], 
 	result.Kind, result.Failure = DescribeError(err)
 	return result, nil
 }
-
-// SafePoint is the run's, for a step that has safe points of its own.
-func (s Step) SafePoint(ctx workflow.Context) error { return s.run.SafePoint(ctx) }

@@ -67,6 +67,8 @@ type Run struct {
 	// mayHaveCordons is set if a drain may be unfinished. surgedGroups names the groups that may have a surge node.
 	mayHaveCordons bool
 	surgedGroups   []string
+	// turnTaken is set during Step.InTurn.
+	turnTaken bool
 	// parts counts the child workflows to which steps have given their loops. delegated is set in such a child.
 	parts     int
 	delegated *healthCheck
