@@ -3,6 +3,7 @@ package nodes_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -74,10 +75,17 @@ func (r *roller) until(poll func() error) (err error) {
 }
 
 func (r *roller) nextWave() (wave *nodes.Wave, err error) {
-	poll := nodes.PollSurge(r.Attempt(), r.update, !r.canaryPassed)
+	start := func() func(context.Context) (*nodes.Wave, error) {
+		attempt := r.Attempt()
+		if r.quota > 0 {
+			attempt.StallTimeout.Limit = 1 // It then waits no time for capacity that stays unfilled.
+		}
+		return nodes.PollSurge(attempt, r.update, !r.canaryPassed)
+	}
+	poll := start()
 	err = r.until(func() (err error) {
 		if r.killed() {
-			poll = nodes.PollSurge(r.Attempt(), r.update, !r.canaryPassed)
+			poll = start()
 		}
 		wave, err = poll(rollContext(r.t))
 		return err
@@ -221,9 +229,11 @@ func TestUnusedNodesAreGivenBack(t *testing.T) {
 	g.requireState(groupSettings{maxSize: "6"}, 0, "a1.33 a1.34 b1.33 b1.33 c1.33 c1.33")
 }
 
+var rolls = flag.Int("rolls", 30, "random rolls to play")
+
 // TestRandomRollsKeepEveryZoneAtItsSize rolls random groups through kills, and rolls some of them back midway.
 func TestRandomRollsKeepEveryZoneAtItsSize(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(*rolls) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 1))
 			zones := strings.Repeat("abc", 4)[:1+random.IntN(12)]
@@ -233,8 +243,8 @@ func TestRandomRollsKeepEveryZoneAtItsSize(t *testing.T) {
 				boots := rand.New(rand.NewPCG(seed, 2))
 				g.bootTicks = func() int { return boots.IntN(4) }
 				g.choosesZones = random.IntN(3) == 0
-				if !g.choosesZones && random.IntN(3) == 0 {
-					g.quota = len(zones) + 1 + random.IntN(3)
+				if random.IntN(2) == 0 {
+					g.quota = len(zones) + 3 + random.IntN(2)
 				}
 				g.onTerminate = func(ending *fakeInstance) {
 					left := g.capacity(func(i *fakeInstance) bool {

@@ -155,7 +155,7 @@ func (s surge) launches(g groupState, want int, leaving members, full []string) 
 	for _, m := range leaving {
 		spares[m.zone] -= m.weight
 	}
-	for range want + len(leaving) - s.expected(g) {
+	for range min(want+len(leaving), len(g.oldMembers())) - s.expected(g) {
 		candidates := slices.DeleteFunc(slices.Clone(open), func(zone string) bool {
 			return g.nextToReplace(waiting, zone) < 0
 		})
