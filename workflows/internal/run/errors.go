@@ -4,7 +4,9 @@ import (
 	"errors"
 	"slices"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/problem"
 )
@@ -33,4 +35,14 @@ func HasKind(err error, kinds ...problem.Kind) bool {
 func failedInActivity(err error, kinds ...problem.Kind) bool {
 	_, fromActivity := errors.AsType[*temporal.ApplicationError](err)
 	return fromActivity && HasKind(err, kinds...)
+}
+
+// orCancelled returns the cancellation in place of an error that would have been retried without it. Temporal does not
+// retry an activity once it is asked to cancel, and reports that attempt's error instead.
+func orCancelled(ctx workflow.Context, err error) error {
+	failure, ok := errors.AsType[*temporal.ActivityError](err)
+	if ok && ctx.Err() != nil && failure.RetryState() == enums.RETRY_STATE_CANCEL_REQUESTED {
+		return ctx.Err()
+	}
+	return err
 }

@@ -118,7 +118,7 @@ func Execute(ctx workflow.Context, book Runbook) (*api.Result, error) {
 	r := newRun(book)
 	err := r.start(ctx, book)
 	if err == nil {
-		err = book.Steps(ctx, r)
+		err = orCancelled(ctx, book.Steps(ctx, r))
 	}
 	if errors.Is(err, ErrContinueAsNew) {
 		if err = awaitHandlers(ctx); err == nil {

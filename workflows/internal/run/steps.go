@@ -65,7 +65,7 @@ func (r *Run) trackStep(ctx workflow.Context, next *api.Step, work func(Step) er
 	s.State = api.StepRunning
 	s.StartedAt = cmp.Or(s.StartedAt, workflow.Now(ctx))
 	r.ShowDetails(ctx)
-	err := work(s)
+	err := orCancelled(ctx, work(s))
 	if errors.Is(err, ErrContinueAsNew) {
 		s.State = api.StepPending // The next execution continues it, and keeps its start time.
 		return err
