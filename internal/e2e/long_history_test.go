@@ -14,6 +14,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/eksflow/eksflow/activities"
@@ -32,8 +33,8 @@ var replacements = flag.Int("replacements", 400, "nodes that the test of a long 
 // not have succeeds, and returns nothing.
 type instantNodes struct {
 	groups, perGroup int
-	// onDrain is called with the number of each wave.
-	onDrain func(int)
+	// onDrain is called with the number of each wave, and its error is the drain's.
+	onDrain func(context.Context, int) error
 
 	mu             sync.Mutex
 	left           map[string]int
@@ -99,13 +100,15 @@ func (c *instantNodes) SurgeNodes(
 	return &nodes.Wave{Group: update.Name, Nodes: []nodes.OldNode{nodeNumbered(c.waves)}}, nil
 }
 
-func (c *instantNodes) DrainNodes(context.Context, activities.Call) error {
+func (c *instantNodes) DrainNodes(ctx context.Context, _ activities.Call) error {
 	c.mu.Lock()
 	c.waves++
 	wave := c.waves
 	c.mu.Unlock()
-	c.onDrain(wave)
-	return nil
+	if c.onDrain == nil {
+		return nil
+	}
+	return c.onDrain(ctx, wave)
 }
 
 func (*instantNodes) WatchHealth(ctx context.Context, _ activities.Call) error {
@@ -134,8 +137,8 @@ func (h *harness) startInstantNodes(c *instantNodes) {
 	h.t.Cleanup(standIn.Stop)
 }
 
-// runOnInstantNodes runs a workflow, whose ID is the cluster's name, to success.
-func (h *harness) runOnInstantNodes(workflowType string) {
+// runOnInstantNodes runs a workflow, whose ID is the cluster's name, and requires an outcome.
+func (h *harness) runOnInstantNodes(workflowType string, want api.Outcome) {
 	approved := api.RunOptions{AutoApprove: true}
 	var input any = api.ApplyInput{Spec: api.Cluster{Name: h.name, Region: region}, RunOptions: approved}
 	if workflowType == api.UpgradeClusterType {
@@ -145,8 +148,25 @@ func (h *harness) runOnInstantNodes(workflowType string) {
 	}
 	options := client.StartWorkflowOptions{ID: h.name, TaskQueue: h.name}
 	var result api.Result
-	require.NoError(h.t, must(sandbox.temporal.ExecuteWorkflow(h.ctx, options, workflowType, input))(h).Get(h.ctx, &result))
-	require.Equal(h.t, api.OutcomeDone, result.Outcome, result.Message)
+	err := must(sandbox.temporal.ExecuteWorkflow(h.ctx, options, workflowType, input))(h).Get(h.ctx, &result)
+	if err != nil {
+		result, _ = api.ResultFromError(err)
+	}
+	require.Equal(h.t, want, result.Outcome, err)
+}
+
+func TestTransientErrorAfterACancelEndsTheRunAsCancelled(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	h.startInstantNodes(&instantNodes{groups: 1, perGroup: 1, onDrain: func(ctx context.Context, _ int) error {
+		err := sandbox.temporal.CancelWorkflow(ctx, h.name, "")
+		// As before a write, it asks Temporal directly, and so learns of the cancel before its context does.
+		for ; err == nil; time.Sleep(50 * time.Millisecond) {
+			err = sandbox.temporal.RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken)
+		}
+		return temporal.NewApplicationError("write withheld: "+err.Error(), "Transient")
+	}})
+	h.runOnInstantNodes(api.UpgradeClusterType, api.OutcomeCancelled)
 }
 
 // One node at a time is the worst case, since a wave takes as many events whatever its size.
@@ -154,9 +174,9 @@ func TestHistoryOfManyNodeReplacementsStaysBounded(t *testing.T) {
 	t.Parallel()
 	h := newHarness(t)
 	const perGroup = 200
-	c := &instantNodes{groups: *replacements / perGroup, perGroup: perGroup, onDrain: func(int) {}}
+	c := &instantNodes{groups: *replacements / perGroup, perGroup: perGroup}
 	h.startInstantNodes(c)
-	h.runOnInstantNodes(api.UpgradeClusterType)
+	h.runOnInstantNodes(api.UpgradeClusterType, api.OutcomeDone)
 	require.Equal(t, *replacements, c.waves)
 
 	ids := []string{h.name}

@@ -35,6 +35,8 @@ var policyOfType = map[string]string{
 	api.ApplyClusterType: "apply", api.ImportClusterType: "plan", api.ListClustersType: "plan",
 	api.ReadVersionsType:    "plan",
 	api.TeardownClusterType: "teardown", clusterLockType: "", "Other": "",
+	// A part's calls count as its run's.
+	"ReplaceWaves": "", "DrainWaves": "",
 	// Its policy is the worker's own, which checkCall grants to every call.
 	protocol.NotificationType: "",
 }

@@ -41,8 +41,11 @@ func failedInActivity(err error, kinds ...problem.Kind) bool {
 // retry an activity once it is asked to cancel, and reports that attempt's error instead.
 func orCancelled(ctx workflow.Context, err error) error {
 	failure, ok := errors.AsType[*temporal.ActivityError](err)
-	if ok && ctx.Err() != nil && failure.RetryState() == enums.RETRY_STATE_CANCEL_REQUESTED {
-		return ctx.Err()
+	if !ok || ctx.Err() == nil || failure.RetryState() != enums.RETRY_STATE_CANCEL_REQUESTED {
+		return err
 	}
-	return err
+	if cause, ok := errors.AsType[*temporal.ApplicationError](err); ok && cause.NonRetryable() {
+		return err
+	}
+	return ctx.Err()
 }
