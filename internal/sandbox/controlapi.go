@@ -46,6 +46,10 @@ func (s *sandbox) controlAPI() http.Handler {
 		"clusters/{name}/insights", withValidatedBody(func(r *http.Request, insights scenario.Insights) (any, error) {
 			return nil, s.eks.SetInsights(r.PathValue("name"), insights)
 		}))
+	handle("PUT", "clusters/{name}/capacity",
+		withValidatedBody(func(r *http.Request, capacity scenario.Capacity) (any, error) {
+			return nil, s.eks.SetCapacity(r.PathValue("name"), capacity)
+		}))
 	handle("PATCH", "behavior", withValidatedBody(func(r *http.Request, behavior scenario.Behavior) (any, error) {
 		s.eks.SetBehavior(r.URL.Query().Get("cluster"), behavior)
 		return nil, nil

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
@@ -33,6 +33,9 @@ type Cluster struct {
 	NodeTemplate func(version string) nodes.Template
 	// IsRoleMapped reports whether the instances' role can log in as a node.
 	IsRoleMapped func(context.Context) (bool, error)
+	// Behavior returns the cluster's current behaviour. It must not be called under the service's lock.
+	Behavior func() scenario.Behavior
+	Capacity *Capacity
 }
 
 // Group is one Auto Scaling group.
@@ -44,6 +47,8 @@ type Group struct {
 	created   time.Time
 	network   Network
 	managed   bool
+	// wakeups makes Run reconcile before its next tick.
+	wakeups chan struct{}
 
 	// These are guarded by the service's lock.
 	template  ec2api.TemplateRef
@@ -60,8 +65,9 @@ type Group struct {
 	surplusCause string
 	// lastWriter is the principal that last changed the group, for faults that match a principal.
 	lastWriter string
+	activities []activity
 
-	// scalingMu is held while launching or terminating, and guards the fields below.
+	// scalingMu is held while launching, and guards the fields below.
 	scalingMu sync.Mutex
 	// running is false while the initial instances launch. They are exempt from faults and are not journalled.
 	running bool
@@ -75,7 +81,7 @@ func (s *Service) newGroup(cluster Cluster, name string, network Network) *Group
 		created: time.Now().UTC().Truncate(time.Millisecond),
 		arn: fmt.Sprintf("arn:aws:autoscaling:%s:%s:autoScalingGroup:%s:autoScalingGroupName/%s",
 			cluster.Scope.Region, cluster.Scope.Account, uuid.NewString(), name),
-		suspended: map[string]bool{}, launches: map[string]launchResult{},
+		suspended: map[string]bool{}, launches: map[string]launchResult{}, wakeups: make(chan struct{}, 1),
 	}
 	g.addTags(map[string]string{"kubernetes.io/cluster/" + cluster.Name: "owned"})
 	return g
@@ -109,19 +115,23 @@ func (s *Service) Add(
 		return nil, err
 	}
 	// The initial instances always use version 1, as if they were launched before any later version existed.
-	for range spec.Size {
-		_, launchErr := g.launch(ctx, template, g.emptiestZone(g.instances), pending)
-		err = cmp.Or(err, launchErr)
-	}
-	for range spec.WarmPool {
-		_, launchErr := g.launch(ctx, template, g.emptiestZone(slices.Concat(g.instances, g.warm)), warmed)
-		err = cmp.Or(err, launchErr)
-	}
+	err = cmp.Or(g.launchInitial(ctx, template, spec.Size, pending),
+		g.launchInitial(ctx, template, spec.WarmPool, warmed))
 	if err = cmp.Or(err, g.reconcile(ctx)); err != nil {
 		s.unregister(g)
 		return nil, err
 	}
 	return g, nil
+}
+
+func (g *Group) launchInitial(ctx context.Context, source *ec2api.TemplateVersion, count int, state lifecycle) error {
+	counts := spread(g.network.Zones, slices.Concat(g.instances, g.warm), count)
+	for _, zone := range g.network.Zones {
+		if _, err := g.launch(ctx, source, zone, state, counts[zone]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // createTemplate creates a launch template and returns its first version.
@@ -174,25 +184,33 @@ func (g *Group) Run(ctx context.Context) {
 	g.running = true
 	g.scalingMu.Unlock()
 	// The next reconcile retries after any failure, such as a control plane restart. An idle one makes no request.
-	wait.UntilWithContext(ctx, func(ctx context.Context) { _ = g.reconcile(ctx) }, 200*time.Millisecond)
+	for ctx.Err() == nil {
+		_ = g.reconcile(ctx)
+		select {
+		case <-ctx.Done():
+		case <-g.wakeups:
+		case <-time.After(200 * time.Millisecond):
+		}
+	}
 }
 
-func (g *Group) reconcile(ctx context.Context) (err error) {
+// wake makes Run reconcile now.
+func (g *Group) wake() {
+	select {
+	case g.wakeups <- struct{}{}:
+	default:
+	}
+}
+
+func (g *Group) reconcile(ctx context.Context) error {
+	staying, leaving := g.advanceLifecycles()
+	var work errgroup.Group
+	work.Go(func() error { return g.registerNodes(ctx, staying) })
+	err := errors.Join(g.terminate(ctx, leaving...), work.Wait())
+
 	g.scalingMu.Lock()
 	defer g.scalingMu.Unlock()
-	staying, leaving := g.advanceLifecycles()
-	for _, i := range leaving {
-		err = errors.Join(err, g.terminate(ctx, i))
-	}
-	for _, i := range staying {
-		err = errors.Join(err, g.registerNode(ctx, i))
-	}
-	// Launch one instance per reconcile, so that the capacity is read again before each.
-	if zone := g.scaleOut(); zone != "" {
-		_, launchErr := g.launchCurrent(ctx, zone, pending)
-		return errors.Join(err, launchErr)
-	}
-	return errors.Join(err, g.reconcileWarmPool(ctx))
+	return errors.Join(err, g.scaleOut(ctx), g.reconcileWarmPool(ctx))
 }
 
 // advanceLifecycles marks surplus instances as terminating, and puts pending ones in service.
@@ -219,24 +237,54 @@ func (g *Group) advanceLifecycles() (staying, leaving []*instance) {
 	return staying, leaving
 }
 
-// scaleOut adds an instance from the warm pool if the group needs one. If the pool has none, or the group must
-// rebalance, it returns the zone to launch in. A rebalance may exceed the maximum size.
-func (g *Group) scaleOut() (zone string) {
+// scaleOut launches what the group lacks. As in AWS, what one zone has no capacity for goes to the others, and what
+// none has stays unfilled. The caller holds scalingMu.
+func (g *Group) scaleOut(ctx context.Context) error {
+	for zones := slices.Clone(g.network.Zones); len(zones) > 0; {
+		wanted, before := g.wantedLaunches(zones), len(zones)
+		for _, zone := range slices.Sorted(maps.Keys(wanted)) {
+			granted, shortage := g.reserve(zone, wanted[zone])
+			if _, err := g.launchCurrent(ctx, zone, pending, granted); err != nil {
+				return err
+			}
+			if shortage != nil {
+				zones = slices.DeleteFunc(zones, func(other string) bool { return other == zone })
+			}
+		}
+		if len(zones) == before {
+			break
+		}
+	}
+	return nil
+}
+
+// wantedLaunches takes what the group lacks from the warm pool, and returns how many more to launch in each of the
+// given zones. A rebalance launches one, and may exceed the maximum size.
+func (g *Group) wantedLaunches(zones []string) map[string]int {
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
 	live := g.liveInstances()
 	switch {
 	case g.suspended[launchProcess] || len(live) > g.size.desired:
-		return ""
+		return nil
 	case len(live) == g.size.desired:
-		if g.suspended[rebalanceProcess] || !g.isUnbalanced() {
-			return ""
+		emptiest := g.emptiestZone(live)
+		if g.suspended[rebalanceProcess] || !g.isUnbalanced() || !slices.Contains(zones, emptiest) {
+			return nil
 		}
 		g.surplusCause = rebalanceProcess
+		return map[string]int{emptiest: 1}
 	}
-	zone = g.emptiestZone(live)
-	if g.surplusCause == "" && g.takeWarmInstance(zone) {
-		return ""
+	for len(live) < g.size.desired && g.takeWarmInstance(g.emptiestZone(live)) {
+		live = g.liveInstances()
 	}
-	return zone
+	return spread(zones, live, g.size.desired-len(live))
+}
+
+// reserve takes EC2's capacity for at most count instances. If it gets fewer, it records and returns why.
+func (g *Group) reserve(zone string, count int) (granted int, shortage *launchError) {
+	if granted, shortage = g.cluster.Capacity.take(g.name, zone, count); shortage != nil {
+		g.recordShortage(shortage)
+	}
+	return granted, shortage
 }

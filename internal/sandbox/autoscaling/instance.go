@@ -3,9 +3,11 @@ package autoscaling
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
@@ -36,6 +38,8 @@ type instance struct {
 	// templateVersion is nil in a managed group.
 	templateVersion *ec2api.TemplateVersion
 	hold            *fault.Hit
+	// bootedAt is when it can join as a node.
+	bootedAt time.Time
 
 	// These are guarded by the service's lock.
 	state lifecycle
@@ -70,7 +74,10 @@ func (g *Group) removeInstance(i *instance) {
 }
 
 // launchCurrent launches from the template version that the group refers to now.
-func (g *Group) launchCurrent(ctx context.Context, zone string, state lifecycle) (*instance, error) {
+func (g *Group) launchCurrent(ctx context.Context, zone string, state lifecycle, count int) ([]string, error) {
+	if count == 0 {
+		return nil, nil
+	}
 	g.service.mu.Lock()
 	ref := g.template
 	g.service.mu.Unlock()
@@ -78,13 +85,22 @@ func (g *Group) launchCurrent(ctx context.Context, zone string, state lifecycle)
 	if err != nil {
 		return nil, err
 	}
-	return g.launch(ctx, source, zone, state)
+	return g.launch(ctx, source, zone, state, count)
 }
 
-// launch adds an instance to the group or, if its state is warmed, to the warm pool.
+// launch adds instances to the group or, if their state is warmed, to the warm pool. It returns their IDs.
 func (g *Group) launch(
-	ctx context.Context, source *ec2api.TemplateVersion, zone string, state lifecycle,
-) (*instance, error) {
+	ctx context.Context, source *ec2api.TemplateVersion, zone string, state lifecycle, count int,
+) ([]string, error) {
+	if count == 0 {
+		return nil, nil
+	}
+	// The boot counts from now, since the time that moto takes is no part of EC2's.
+	var bootedAt time.Time
+	if boot := g.cluster.Behavior().NodeBoot.Duration; g.running && boot > 0 {
+		bootedAt = time.Now().Add(boot)
+		time.AfterFunc(boot, g.wake)
+	}
 	s := g.service
 	s.mu.Lock()
 	tags := append(slices.Clone(g.tags), tag{Key: "aws:autoscaling:groupName", Value: g.name, PropagateAtLaunch: true})
@@ -93,12 +109,11 @@ func (g *Group) launch(
 	}
 	s.mu.Unlock()
 
-	i := &instance{zone: zone, templateVersion: source, state: state}
 	form := url.Values{
-		"Action": {"RunInstances"}, "MinCount": {"1"}, "MaxCount": {"1"},
+		"Action": {"RunInstances"}, "MinCount": {strconv.Itoa(count)}, "MaxCount": {strconv.Itoa(count)},
 		"InstanceType":                    {cmp.Or(source.InstanceType, "m5.large")},
 		"LaunchTemplate.LaunchTemplateId": {source.ID}, "LaunchTemplate.Version": {source.Number},
-		"Placement.AvailabilityZone":     {i.zone},
+		"Placement.AvailabilityZone":     {zone},
 		"NetworkInterface.1.DeviceIndex": {"0"}, "NetworkInterface.1.DeleteOnTermination": {"true"},
 		"TagSpecification.1.ResourceType": {"instance"},
 	}
@@ -107,34 +122,48 @@ func (g *Group) launch(
 		form.Set(fmt.Sprintf("TagSpecification.1.Tag.%d.Value", n+1), t.Value)
 	}
 	var out struct {
-		ID string `xml:"instancesSet>item>instanceId"`
+		IDs []string `xml:"instancesSet>item>instanceId"`
 	}
 	if err := s.Moto.EC2(ctx, g.cluster.Scope, form, &out); err != nil {
 		return nil, fmt.Errorf("RunInstances: %w", err)
 	}
-	i.id = out.ID
-	if g.running {
-		i.hold = s.Faults.Trigger(join, scenario.HoldOperation)
-		g.recordEvent("RunInstances", i, "")
+	var launched []*instance
+	for _, id := range out.IDs {
+		i := &instance{id: id, zone: zone, templateVersion: source, state: state, bootedAt: bootedAt}
+		if g.running {
+			i.hold = s.Faults.Trigger(join, scenario.HoldOperation)
+			g.recordEvent("RunInstances", i, "")
+		}
+		launched = append(launched, i)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if state == warmed {
-		g.warm = append(g.warm, i)
-	} else {
-		g.instances = append(g.instances, i)
+	for _, id := range out.IDs {
+		g.recordLaunch("Successful", "Launching a new EC2 instance: "+id, "")
 	}
-	return i, nil
+	if state == warmed {
+		g.warm = append(g.warm, launched...)
+	} else {
+		g.instances = append(g.instances, launched...)
+	}
+	return out.IDs, nil
 }
 
-// registerNode creates an instance's Node, if it has none yet.
-func (g *Group) registerNode(ctx context.Context, i *instance) error {
-	if i.node != "" || i.hold.IsActive() {
+// registerNodes creates a Node for each instance that has booted and has none yet.
+func (g *Group) registerNodes(ctx context.Context, instances []*instance) error {
+	joining := slices.DeleteFunc(instances, func(i *instance) bool {
+		return i.node != "" || i.hold.IsActive() || time.Now().Before(i.bootedAt)
+	})
+	if len(joining) == 0 {
 		return nil
 	}
 	if mapped, err := g.cluster.IsRoleMapped(ctx); !mapped {
 		return err
 	}
+	return nodes.ForEach(joining, func(i *instance) error { return g.registerNode(ctx, i) })
+}
+
+func (g *Group) registerNode(ctx context.Context, i *instance) error {
 	t := g.cluster.NodeTemplate(i.templateVersion.KubernetesVersion(g.cluster.Version()))
 	image, _ := images.Find(i.templateVersion.ImageID)
 	if image.Architecture == "arm64" {
@@ -151,24 +180,59 @@ func (g *Group) registerNode(ctx context.Context, i *instance) error {
 	return err
 }
 
-func (g *Group) terminate(ctx context.Context, i *instance) error {
+// terminate terminates those instances that have left the group's load balancers, and deletes their Nodes.
+func (g *Group) terminate(ctx context.Context, instances ...*instance) (err error) {
 	s := g.service
-	s.mu.Lock()
-	cause, terminatedByEC2 := i.cause, i.terminatedByEC2
-	s.mu.Unlock()
-	if !terminatedByEC2 {
-		if drained, err := g.leaveTargetGroups(ctx, i); !drained {
-			return err
+	var drained []*instance
+	var ids []string
+	for _, i := range instances {
+		s.mu.Lock()
+		terminatedByEC2 := i.terminatedByEC2
+		s.mu.Unlock()
+		if !terminatedByEC2 {
+			if left, leaveErr := g.leaveTargetGroups(ctx, i); !left {
+				err = errors.Join(err, leaveErr)
+				continue
+			}
+		}
+		drained = append(drained, i)
+		if !terminatedByEC2 && !i.terminated {
+			ids = append(ids, i.id)
 		}
 	}
-	if !i.terminated {
-		// moto rejects an instance that is already terminated, which counts as success here.
-		if _, err := s.Moto.SendEC2(ctx, g.cluster.Scope, url.Values{
-			"Action": {"TerminateInstances"}, "InstanceId.1": {i.id},
-		}); err != nil {
-			return fmt.Errorf("TerminateInstances: %w", err)
+	if err := g.terminateInEC2(ctx, ids...); err != nil {
+		return fmt.Errorf("TerminateInstances: %w", err)
+	}
+	return errors.Join(err, nodes.ForEach(drained, func(i *instance) error { return g.removeTerminated(ctx, i) }))
+}
+
+func (g *Group) terminateInEC2(ctx context.Context, ids ...string) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	form := url.Values{"Action": {"TerminateInstances"}}
+	for n, id := range ids {
+		form.Set(fmt.Sprintf("InstanceId.%d", n+1), id)
+	}
+	// moto stops at an instance that is already terminated, which counts as success here.
+	reply, err := g.service.Moto.SendEC2(ctx, g.cluster.Scope, form)
+	if err == nil && reply.Err() != nil && len(ids) > 1 {
+		for _, id := range ids {
+			err = errors.Join(err, g.terminateInEC2(ctx, id))
 		}
+	}
+	return err
+}
+
+// removeTerminated removes an instance that EC2 has terminated from its target groups, the cluster and the group.
+func (g *Group) removeTerminated(ctx context.Context, i *instance) error {
+	s := g.service
+	if !i.terminated {
 		i.terminated = true
+		s.mu.Lock()
+		cause := i.cause
+		s.mu.Unlock()
+		g.cluster.Capacity.release(g.name)
 		g.recordEvent("TerminateInstances", i, cause)
 		s.Targets.RemoveInstance(g.cluster.Name, i.id)
 	}

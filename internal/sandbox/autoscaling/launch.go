@@ -13,19 +13,21 @@ import (
 type launchResult struct {
 	Group       string `xml:"AutoScalingGroupName"`
 	ClientToken string
-	Zone        string   `xml:"Instances>member>AvailabilityZone"`
-	IDs         []string `xml:"Instances>member>InstanceIds>member"`
+	Instances   []launchedInstances `xml:"Instances>member"`
+	Errors      []*launchError      `xml:"Errors>member"`
+
+	// zone and count are what was requested.
+	zone  string
+	count int
 }
 
-type insufficientCapacityResult struct {
-	Group       string `xml:"AutoScalingGroupName"`
-	ClientToken string
-	Zone        string `xml:"Errors>member>AvailabilityZone"`
-	Code        string `xml:"Errors>member>ErrorCode"`
-	Message     string `xml:"Errors>member>ErrorMessage"`
+type launchedInstances struct {
+	Zone string   `xml:"AvailabilityZone"`
+	IDs  []string `xml:"InstanceIds>member"`
 }
 
-// launchInstances launches instances in one zone synchronously, and raises the desired capacity to match.
+// launchInstances launches as many instances in one zone as EC2 has capacity for, and raises the desired capacity to
+// match. With a retry strategy it raises it by all that were requested, so that the group launches the rest.
 func (s *Service) launchInstances(r request) (any, error) {
 	count, err := strconv.Atoi(r.form.Get("RequestedCapacity"))
 	token := r.form.Get("ClientToken")
@@ -46,37 +48,47 @@ func (s *Service) launchInstances(r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if first, repeated := g.launches[token]; repeated && (first.Zone != zone || len(first.IDs) != count) {
+	if first, repeated := g.launches[token]; repeated && (first.zone != zone || first.count != count) {
 		return nil, awsapi.Errorf(http.StatusBadRequest, "IdempotentParameterMismatch",
 			"The client token has already been used with different parameters.")
 	} else if repeated {
 		return first, nil
 	}
+	result := launchResult{Group: g.name, ClientToken: token, zone: zone, count: count}
 	target := r.Target()
 	target.ExplicitOnly = true
 	if s.Faults.Trigger(target, scenario.FailOperation) != nil {
-		return insufficientCapacityResult{
-			g.name, token, zone, "InsufficientInstanceCapacity", "There is no capacity in " + zone,
-		}, nil
+		result.Errors = []*launchError{noCapacityIn(zone)}
+		return result, nil
 	}
-	if err := s.edit(r, func(g *Group) error { return g.raiseDesiredCapacity(count) }); err != nil {
+	if err := s.edit(r, func(g *Group) error { return g.checkLaunch(count) }); err != nil {
 		return nil, err
 	}
-	result := launchResult{Group: g.name, ClientToken: token, Zone: zone}
-	for range count {
-		// The launch continues even if the caller disconnects.
-		i, err := g.launchCurrent(context.WithoutCancel(r.HTTP.Context()), zone, pending)
-		if err != nil {
-			return nil, err
-		}
-		result.IDs = append(result.IDs, i.id)
+	granted, shortage := g.reserve(zone, count)
+	s.mu.Lock()
+	if r.form.Get("RetryStrategy") == "retry-with-group-configuration" {
+		g.size.desired += count
+	} else {
+		g.size.desired += granted
+	}
+	s.mu.Unlock()
+	// The launch continues even if the caller disconnects.
+	ids, err := g.launchCurrent(context.WithoutCancel(r.HTTP.Context()), zone, pending, granted)
+	if err != nil {
+		return nil, err
+	}
+	if len(ids) > 0 {
+		result.Instances = []launchedInstances{{zone, ids}}
+	}
+	if shortage != nil {
+		result.Errors = []*launchError{shortage}
 	}
 	g.launches[token] = result
 	return result, nil
 }
 
-// raiseDesiredCapacity makes room for a synchronous launch. The caller holds the lock.
-func (g *Group) raiseDesiredCapacity(count int) error {
+// checkLaunch returns an error if the group cannot launch that many synchronously. The caller holds the lock.
+func (g *Group) checkLaunch(count int) error {
 	switch {
 	case g.pool != nil:
 		return awsapi.Errorf(http.StatusBadRequest, "UnsupportedOperation",
@@ -86,7 +98,6 @@ func (g *Group) raiseDesiredCapacity(count int) error {
 	case g.size.desired+count > g.size.max:
 		return validationError("The requested capacity would exceed the group's max size of %d", g.size.max)
 	}
-	g.size.desired += count
 	return nil
 }
 

@@ -41,6 +41,7 @@ type request struct {
 var handlers = map[string]func(*Service, request) (any, error){
 	"DescribeAutoScalingGroups":           (*Service).describeGroups,
 	"DescribeAutoScalingInstances":        (*Service).describeInstances,
+	"DescribeScalingActivities":           (*Service).describeActivities,
 	"UpdateAutoScalingGroup":              (*Service).updateGroup,
 	"TerminateInstanceInAutoScalingGroup": (*Service).terminateInstance,
 	"CreateOrUpdateTags":                  (*Service).putTags,

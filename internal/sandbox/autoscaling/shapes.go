@@ -75,10 +75,14 @@ type tag struct {
 }
 
 type activity struct {
-	ID          string `xml:"ActivityId"`
-	Group       string `xml:"AutoScalingGroupName"`
-	Description string
-	Cause       string
-	StartTime   time.Time
-	StatusCode  string
+	ID            string `xml:"ActivityId"`
+	Group         string `xml:"AutoScalingGroupName"`
+	Description   string
+	Cause         string
+	StartTime     time.Time
+	StatusCode    string
+	StatusMessage string `xml:",omitempty"`
+	Progress      int
+	// number counts the group's earlier activities.
+	number int
 }

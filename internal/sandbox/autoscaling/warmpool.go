@@ -50,7 +50,8 @@ func (g *Group) reconcileWarmPool(ctx context.Context) error {
 	case len(warm) > target:
 		return g.terminate(ctx, warm[len(warm)-1])
 	case len(warm) < target && mayLaunch:
-		_, err := g.launchCurrent(ctx, zone, warmed)
+		granted, _ := g.reserve(zone, 1)
+		_, err := g.launchCurrent(ctx, zone, warmed, granted)
 		return err
 	}
 	return nil

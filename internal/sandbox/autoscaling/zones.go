@@ -29,6 +29,17 @@ func (g *Group) emptiestZone(instances []*instance) string {
 	return slices.MinFunc(g.network.Zones, func(a, b string) int { return cmp.Compare(counts[a], counts[b]) })
 }
 
+// spread returns how many of count new instances go to each zone, if each goes to the emptiest.
+func spread(zones []string, existing []*instance, count int) map[string]int {
+	counts, added := countByZone(existing), map[string]int{}
+	for range count {
+		zone := slices.MinFunc(zones, func(a, b string) int { return cmp.Compare(counts[a], counts[b]) })
+		counts[zone]++
+		added[zone]++
+	}
+	return added
+}
+
 // isUnbalanced reports whether one zone has at least two more instances than another. The caller holds the lock.
 func (g *Group) isUnbalanced() bool {
 	live := g.liveInstances()

@@ -58,6 +58,11 @@ func (c *Client) AddAutoScalingGroup(ctx context.Context, cluster string, group 
 	return c.call(ctx, http.MethodPost, "clusters/"+url.PathEscape(cluster)+"/autoScalingGroups", group, nil)
 }
 
+// SetCapacity replaces the limits on what a cluster's self-managed groups can launch. The zero value lifts them.
+func (c *Client) SetCapacity(ctx context.Context, cluster string, capacity scenario.Capacity) error {
+	return c.call(ctx, http.MethodPut, "clusters/"+url.PathEscape(cluster)+"/capacity", capacity, nil)
+}
+
 // SetBehavior merges the fields that are set into the behaviour of a cluster,
 // which need not exist yet. An empty name changes the default for all clusters.
 func (c *Client) SetBehavior(ctx context.Context, cluster string, behavior scenario.Behavior) error {

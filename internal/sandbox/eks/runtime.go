@@ -12,6 +12,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/access"
 	"github.com/eksflow/eksflow/internal/sandbox/apiproxy"
+	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/controlplane"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
@@ -45,6 +46,7 @@ type cluster struct {
 	nodeController *nodes.Controller
 	fargate        *nodes.Fargate
 	autoMode       *nodes.AutoMode
+	capacity       autoscaling.Capacity
 	// ctx is cancelled when the cluster is removed. tasks are the goroutines that end with it.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -124,7 +126,8 @@ func (s *Service) boot(ctx context.Context, c *cluster, version string) error {
 	if err := c.plane.Run(ctx, version); err != nil {
 		return err
 	}
-	c.tasks.Go(func() { nodes.RunKubelets(c.ctx, c.plane.Client, c.fargate) })
+	podShutdown := func() time.Duration { return s.readBehavior(c).PodShutdown.Duration }
+	c.tasks.Go(func() { nodes.RunKubelets(c.ctx, c.plane.Client, c.fargate, podShutdown) })
 	c.tasks.Go(func() { c.nodeController.Run(c.ctx) })
 	c.tasks.Go(func() { c.autoMode.Run(c.ctx) })
 	c.tasks.Go(func() { s.controllersOf(c).Run(c.ctx) })

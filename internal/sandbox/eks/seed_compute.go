@@ -24,6 +24,7 @@ func (s *Service) seedNodes(ctx context.Context, c *cluster, content seed) error
 			return fmt.Errorf("Auto Scaling group %s: %w", g.Name, err) //nolint:staticcheck // a name
 		}
 	}
+	c.capacity.Set(content.Capacity)
 	if content.AutoMode {
 		return c.runAutoMode(ctx, seedAutoMode(c.key), content.Version)
 	}
@@ -80,6 +81,17 @@ func (s *Service) AddAutoScalingGroup(ctx context.Context, name string, spec sce
 	return s.seedAutoScalingGroup(ctx, c, spec)
 }
 
+// SetCapacity replaces the limits on what a cluster's self-managed groups can launch.
+func (s *Service) SetCapacity(name string, limits scenario.Capacity) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c, err := s.findCluster(name)
+	if err == nil {
+		c.capacity.Set(limits)
+	}
+	return err
+}
+
 func (s *Service) seedAutoScalingGroup(ctx context.Context, c *cluster, spec scenario.AutoScalingGroup) error {
 	role := seedRole(c.key, "eks-self-managed-node")
 	if err := c.access.MapNodeRole(ctx, c.plane.Client, role, access.EC2Linux); err != nil {
@@ -94,7 +106,8 @@ func (s *Service) seedAutoScalingGroup(ctx context.Context, c *cluster, spec sce
 	s.mu.Unlock()
 	group, err := s.config.AutoScaling.Add(ctx, autoscaling.Cluster{
 		Name: c.key.name, Scope: c.key.scope(), Client: c.plane.Client,
-		Version: s.versionReader(c), NodeTemplate: c.nodeTemplate,
+		Version: s.versionReader(c), NodeTemplate: c.nodeTemplate, Capacity: &c.capacity,
+		Behavior:     func() scenario.Behavior { return s.readBehavior(c) },
 		IsRoleMapped: func(ctx context.Context) (bool, error) { return c.access.IsNodeRole(ctx, c.plane.Client, role) },
 	}, network, spec)
 	if err == nil {

@@ -95,6 +95,13 @@ func (s *Service) behavior(name string) scenario.Behavior {
 	return scenario.DefaultBehavior().Merge(s.behaviors[""]).Merge(s.behaviors[name])
 }
 
+// readBehavior is like behavior, for callers that do not hold the lock.
+func (s *Service) readBehavior(c *cluster) scenario.Behavior {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.behavior(c.key.name)
+}
+
 // Kubeconfig returns an administrator's kubeconfig that connects directly to a cluster's API server.
 func (s *Service) Kubeconfig(name string) ([]byte, error) {
 	s.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,6 +54,17 @@ type Group struct {
 	Template Template
 	// Instances is set for a managed node group.
 	Instances Instances
+}
+
+// ForEach runs do for several items at once, as machines act independently. It returns the first error, once all have
+// ended.
+func ForEach[T any](items []T, do func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, item := range items {
+		group.Go(func() error { return do(item) })
+	}
+	return group.Wait()
 }
 
 // Launch adds nodes and returns their names. They are Ready if the CNI is installed.

@@ -29,19 +29,20 @@ func hasImage(spec corev1.PodSpec, word string) bool {
 	})
 }
 
-// RunKubelets simulates the kubelet of every Node until ctx ends.
-func RunKubelets(ctx context.Context, client kubernetes.Interface, fargate *Fargate) {
-	k := &kubelet{client: client, fargate: fargate, scripted: map[types.UID]*podState{}}
+// RunKubelets simulates the kubelet of every Node until ctx ends. podShutdown returns how long a pod takes to stop.
+func RunKubelets(ctx context.Context, client kubernetes.Interface, fargate *Fargate, podShutdown func() time.Duration) {
+	k := &kubelet{client: client, fargate: fargate, podShutdown: podShutdown, scripted: map[types.UID]*podState{}}
 	// List again after any failure, such as a control plane restart. An informer would back off for seconds, and leave
 	// pods waiting after each restart.
 	wait.UntilWithContext(ctx, func(ctx context.Context) { _ = k.watchAndSync(ctx) }, 200*time.Millisecond)
 }
 
 type kubelet struct {
-	client    kubernetes.Interface
-	fargate   *Fargate
-	addresses uint16
-	// scripted holds the pods that have had a script. The status of any other pod is written once.
+	client      kubernetes.Interface
+	fargate     *Fargate
+	podShutdown func() time.Duration
+	addresses   uint16
+	// scripted holds the pods that have had a script or are stopping. The status of any other pod is written once.
 	scripted map[types.UID]*podState
 }
 
@@ -49,6 +50,7 @@ type kubelet struct {
 type podState struct {
 	container
 	kubeletVersion string
+	stopping       bool
 	// pod is as it was last seen, and due is when its script next changes it.
 	pod *corev1.Pod
 	due time.Time
@@ -116,8 +118,7 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 		return k.fargate.schedule(ctx, pod)
 	}
 	if pod.DeletionTimestamp != nil {
-		delete(k.scripted, pod.UID)
-		return forceDeletePod(ctx, k.client, pod)
+		return k.stop(ctx, pod)
 	}
 	if isFinished(pod) {
 		delete(k.scripted, pod.UID)
@@ -142,6 +143,24 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 		}
 	}
 	return k.updateStatus(ctx, pod, run)
+}
+
+// stop removes a deleted pod once its containers have had their time to stop.
+func (k *kubelet) stop(ctx context.Context, pod *corev1.Pod) error {
+	run := k.scripted[pod.UID]
+	if run == nil || !run.stopping {
+		run = &podState{stopping: true}
+		if grace := pod.DeletionGracePeriodSeconds; grace != nil && pod.Status.Phase == corev1.PodRunning {
+			run.due = time.Now().Add(min(k.podShutdown(), time.Duration(*grace)*time.Second))
+		}
+		k.scripted[pod.UID] = run
+	}
+	run.pod = pod
+	if time.Now().Before(run.due) {
+		return nil
+	}
+	run.due = time.Time{}
+	return forceDeletePod(ctx, k.client, pod)
 }
 
 // startTimeOf returns when a pod's containers started, which is now if they do not run yet.

@@ -41,6 +41,10 @@ type Behavior struct {
 	Fargate      *Duration `json:"fargate,omitempty" yaml:"fargate"`
 	// InsightsRefresh is how long a refresh takes. Unset, it is Addon.
 	InsightsRefresh *Duration `json:"insightsRefresh,omitempty" yaml:"insightsRefresh"`
+	// NodeBoot is how long an instance takes from its launch until it is a Ready node.
+	NodeBoot *Duration `json:"nodeBoot,omitempty" yaml:"nodeBoot"`
+	// PodShutdown is how long a running pod takes to stop once it is deleted, within its grace period.
+	PodShutdown *Duration `json:"podShutdown,omitempty" yaml:"podShutdown"`
 	// Jitter is the largest share by which an operation's duration is made longer or shorter.
 	Jitter *float64 `json:"jitter,omitempty" yaml:"jitter"`
 	// StatusLag is how long a resource still reads ACTIVE after an update began.
@@ -121,6 +125,8 @@ type Cluster struct {
 	NodeGroups        []NodeGroup        `json:"nodeGroups,omitempty" yaml:"nodeGroups"`
 	AutoScalingGroups []AutoScalingGroup `json:"autoScalingGroups,omitempty" yaml:"autoScalingGroups"`
 	FargateProfiles   []FargateProfile   `json:"fargateProfiles,omitempty" yaml:"fargateProfiles"`
+	// Capacity applies once the starting instances have launched.
+	Capacity Capacity `json:"capacity,omitzero" yaml:"capacity"`
 	// AutoMode switches Auto Mode on, with one node.
 	AutoMode bool    `json:"autoMode,omitempty" yaml:"autoMode"`
 	Addons   []Addon `json:"addons,omitempty" yaml:"addons"`

@@ -215,6 +215,7 @@ func (c Cluster) validate(p *problems, at string) {
 	}
 	c.Behavior.validate(p, at+"behavior.")
 	c.Insights.validate(p, at)
+	c.Capacity.validate(p, at+"capacity.")
 	c.validateCompute(p, at)
 	groups, addons := map[string]bool{}, map[string]bool{}
 	for i, g := range c.NodeGroups {
@@ -291,6 +292,8 @@ func (b Behavior) validate(p *problems, at string) {
 	duration("addon", b.Addon)
 	duration("config", b.Config)
 	duration("fargate", b.Fargate)
+	duration("nodeBoot", b.NodeBoot)
+	duration("podShutdown", b.PodShutdown)
 	duration("insightsRefresh", cmp.Or(b.InsightsRefresh, new(Duration)))
 	p.require(*b.Jitter >= 0 && *b.Jitter <= 1, at+"jitter", *b.Jitter, "0 to 1")
 	duration("statusLag", b.StatusLag)
