@@ -138,7 +138,7 @@ func (g *Group) launchInitial(ctx context.Context, source *ec2api.TemplateVersio
 func (s *Service) createTemplate(
 	ctx context.Context, cluster Cluster, spec scenario.AutoScalingGroup,
 ) (*ec2api.TemplateVersion, error) {
-	version := cluster.Version()
+	version := cmp.Or(spec.Version, cluster.Version())
 	userData := fmt.Sprintf(nodeConfig, cluster.Name)
 	content := []ec2api.TemplateContent{{ImageID: images.Optimized(version).ID, UserData: userData}}
 	if spec.CustomAMI {

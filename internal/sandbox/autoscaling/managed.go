@@ -45,6 +45,14 @@ func (m Managed) Resize(minSize, maxSize, desired int) {
 	m.group.size = size{minSize, maxSize, desired}
 }
 
+// Grow changes the maximum size and the desired capacity that the group reports.
+func (m Managed) Grow(by int) {
+	m.group.service.mu.Lock()
+	defer m.group.service.mu.Unlock()
+	m.group.size.max += by
+	m.group.size.desired += by
+}
+
 // AddInstance adds a node's instance to the group.
 func (m Managed) AddInstance(node *corev1.Node) {
 	g := m.group

@@ -60,10 +60,10 @@ func (d *triggerIndex) watchSource(ctx context.Context, source int, open watchFu
 		}
 		name := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 		d.mu.Lock()
-		if event.Type == watch.Deleted {
+		if trigger := triggerOf(object); event.Type == watch.Deleted || trigger == "" {
 			delete(d.sources[source], name)
 		} else {
-			d.sources[source][name] = triggerOf(object)
+			d.sources[source][name] = trigger
 		}
 		d.mu.Unlock()
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -57,7 +58,8 @@ func (p *Plane) apiServerArgs() []string {
 		"--service-cluster-ip-range=10.100.0.0/16", "--allow-privileged",
 		// Only the node lifecycle controller would remove the taint that this plugin adds.
 		"--disable-admission-plugins=TaintNodesByCondition",
-		"--enable-priority-and-fairness=false", "--watch-cache=false", "--profiling=false",
+		"--enable-priority-and-fairness=false", "--profiling=false",
+		"--watch-cache=" + strconv.FormatBool(p.WatchCache),
 	}
 }
 

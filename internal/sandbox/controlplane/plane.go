@@ -29,6 +29,8 @@ type Plane struct {
 	// Config and Client are the sandbox's own administrator access.
 	Config *rest.Config
 	Client kubernetes.Interface
+	// WatchCache enables the API server's watch cache, and keeps the plane from being reused. Set it before Run.
+	WatchCache bool
 
 	host    *Host
 	id, dir string
@@ -211,7 +213,7 @@ func (p *Plane) startAPIServer(ctx context.Context, programs string) error {
 	if err := p.processes[0].WaitForReady(ctx, p.checkReady); err != nil {
 		return err
 	}
-	if isFirstStart && p.host.ReuseAPIServers {
+	if isFirstStart && p.host.ReuseAPIServers && !p.WatchCache {
 		return p.saveInitialData(ctx)
 	}
 	return nil

@@ -85,6 +85,9 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 	s.start(r, operation{
 		version: in.Version, minDuration: r.behavior.NodeGroup.Duration,
 		work: func(ctx context.Context) error {
+			if in.Scaling.Desired > 0 {
+				sleep(ctx, r.behavior.NodeBoot.Duration)
+			}
 			err := c.launch(ctx, in, role)
 			if err == nil {
 				err = c.nodesOf(in).WaitForReady(ctx, r.behavior.DrainTimeout.Duration)
@@ -227,6 +230,8 @@ func (g *nodegroupSettings) validate() error {
 		return invalidParameter("Only one of maxUnavailable and maxUnavailablePercentage can be specified")
 	case !slices.IsSorted([]int{1, updateConfig.MaxUnavailable + updateConfig.Percentage, 100}):
 		return invalidParameter("maxUnavailable and maxUnavailablePercentage must be between 1 and 100")
+	case updateConfig.Strategy != "" && !slices.Contains(scenario.UpdateStrategies, updateConfig.Strategy):
+		return invalidParameter("updateStrategy must be DEFAULT or MINIMAL")
 	case slices.ContainsFunc(g.Taints, func(t taint) bool { return taintEffects[t.Effect] == "" }):
 		return invalidParameter("A taint's effect must be NO_SCHEDULE, NO_EXECUTE or PREFER_NO_SCHEDULE")
 	}

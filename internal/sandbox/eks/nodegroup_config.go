@@ -42,11 +42,15 @@ func (s *Service) updateNodegroupConfig(r *request, in nodegroupConfigInput) (an
 	u := newUpdate("ConfigUpdate", in.params(next)...)
 	former := c.nodesOf(g.shape.nodegroupSettings).Template
 	groupNodes := c.nodesOf(next)
+	grows := next.Scaling.Desired > g.shape.Scaling.Desired
 	s.start(r, operation{
 		minDuration: r.behavior.NodeGroup.Duration, update: u, history: &g.history, status: &g.shape.Status,
 		work: func(ctx context.Context) error {
 			if err := groupNodes.Relabel(ctx, former); err != nil || in.Scaling == nil {
 				return err
+			}
+			if grows {
+				sleep(ctx, r.behavior.NodeBoot.Duration)
 			}
 			return groupNodes.Scale(ctx, next.Scaling.Desired)
 		},

@@ -9,6 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
 	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
+	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
 type updateNodegroupVersionInput struct {
@@ -46,10 +47,8 @@ func (s *Service) updateNodegroupVersion(r *request, in updateNodegroupVersionIn
 		params = append(params, param{"LaunchTemplateName", t.Name}, param{"LaunchTemplateVersion", t.Number})
 	}
 	u := newUpdate("VersionUpdate", params...)
-	options := nodes.RollOptions{
-		Batch:        max(1, next.UpdateConfig.MaxUnavailable, next.UpdateConfig.Percentage*next.Scaling.Desired/100),
-		DrainTimeout: r.behavior.DrainTimeout.Duration, Force: in.Force,
-	}
+	options := next.rollOptions(r.behavior)
+	options.Force = in.Force
 	s.start(r, operation{
 		version: next.Version, minDuration: r.behavior.NodeGroup.Duration,
 		update: u, history: &g.history, status: &g.shape.Status,
@@ -63,6 +62,21 @@ func (s *Service) updateNodegroupVersion(r *request, in updateNodegroupVersionIn
 		},
 	})
 	return wrap("update", u), nil
+}
+
+// rollOptions returns how EKS rolls the group. How it rounds a percentage is not documented, so this assumes the
+// slower way.
+func (g *nodegroupSettings) rollOptions(b scenario.Behavior) nodes.RollOptions {
+	config := g.UpdateConfig
+	options := nodes.RollOptions{
+		Batch: min(100, max(1, config.MaxUnavailable, config.Percentage*g.Scaling.Desired/100)),
+		Boot:  b.NodeBoot.Duration, DrainTimeout: b.DrainTimeout.Duration,
+		TerminationDelay: b.TerminationDelay.Duration, ScaleDownStep: b.ScaleDownStep.Duration,
+	}
+	if config.Strategy != "MINIMAL" {
+		options.Surge = max(2*len(g.instances.Zones()), options.Batch)
+	}
+	return options
 }
 
 func (g *nodegroupSettings) checkTemplateUpdate(t *ec2api.TemplateVersion, in updateNodegroupVersionInput) error {

@@ -103,6 +103,14 @@ func (s *Service) newDedicatedPlane(c *cluster) (*controlplane.Plane, error) {
 	return s.config.Host.NewPlane(c.key.name, webhook)
 }
 
+func (s *Service) newCachingPlane(c *cluster) (*controlplane.Plane, error) {
+	plane, err := s.config.Host.NewPlane(c.key.name, s.authenticator(c).Webhook())
+	if err == nil {
+		plane.WatchCache = true
+	}
+	return plane, err
+}
+
 func (s *Service) authenticator(c *cluster) access.Authenticator {
 	return access.Authenticator{Table: c.access,
 		Identify: func(ctx context.Context, token string) (authnv1.UserInfo, error) {

@@ -85,6 +85,9 @@ func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 	settings.Logging = logging{}.with(logging{})
 
 	newPlane, populate := s.newDedicatedPlane, s.populate
+	if spec.WatchCache {
+		newPlane = s.newCachingPlane
+	}
 	if spec.Light {
 		newPlane = s.lightPlaneFactory(spec.NodeGroups)
 		populate = s.populateLight

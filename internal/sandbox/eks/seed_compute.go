@@ -42,7 +42,8 @@ func (s *Service) seedNodegroup(ctx context.Context, c *cluster, spec scenario.N
 	role := seedRole(c.key, "eks-node")
 	settings := nodegroupSettings{
 		Name: spec.Name, AMIType: spec.AMIType, NodeRole: role.ARN, Subnets: seedSubnets(c.key, spec.Zones...),
-		Scaling: &scalingConfig{Min: min(1, spec.Size), Max: max(1, spec.Size), Desired: spec.Size},
+		Scaling:      &scalingConfig{Min: min(1, spec.Size), Max: max(1, spec.Size), Desired: spec.Size},
+		UpdateConfig: updateConfig(spec.UpdateConfig),
 	}
 	var template *ec2api.TemplateVersion
 	if spec.AMIType == customAMI || spec.LaunchTemplate || spec.UserData != "" {

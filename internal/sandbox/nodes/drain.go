@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,14 +15,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
+// drain drains nodes in parallel.
 func (g Group) drain(ctx context.Context, names []string, options RollOptions) error {
+	drains, ctx := errgroup.WithContext(ctx)
 	for _, name := range names {
-		err := g.drainNode(ctx, name, options.DrainTimeout)
-		if _, stuck := errors.AsType[*EvictionError](err); err != nil && (!stuck || !options.Force) {
+		drains.Go(func() error {
+			err := g.drainNode(ctx, name, options.DrainTimeout)
+			if _, stuck := errors.AsType[*EvictionError](err); stuck && options.Force {
+				return nil
+			}
 			return err
-		}
+		})
 	}
-	return nil
+	return drains.Wait()
 }
 
 // drainNode evicts pods until the node is empty. A pod that arrives after the cordon is evicted too, but does not

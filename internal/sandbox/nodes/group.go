@@ -164,18 +164,15 @@ func containerRuntime(kubeletVersion string) string {
 
 // Terminate deletes nodes and their pods, ignoring PodDisruptionBudgets.
 func (g Group) Terminate(ctx context.Context, names []string) error {
-	for _, name := range names {
+	return ForEach(names, func(name string) error {
 		if err := ignoreStale(g.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
 			return err
 		}
 		if g.Instances != nil {
 			g.Instances.RemoveInstance(name)
 		}
-		if err := g.deletePodsOn(ctx, name); err != nil {
-			return err
-		}
-	}
-	return nil
+		return g.deletePodsOn(ctx, name)
+	})
 }
 
 // deletePodsOn deletes the pods of a deleted node.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -17,8 +16,11 @@ import (
 // RollOptions says how to replace nodes.
 type RollOptions struct {
 	// Batch is how many nodes are replaced at once.
-	Batch        int
-	DrainTimeout time.Duration
+	Batch int
+	// Surge is how many nodes the group grows by. With none, a node's replacement is launched once it is terminated.
+	Surge int
+	// These are the scenario's durations.
+	Boot, DrainTimeout, TerminationDelay, ScaleDownStep time.Duration
 	// Force terminates a node whose pods could not be evicted in time.
 	Force bool
 }
@@ -30,20 +32,19 @@ type EvictionError struct {
 
 func (e *EvictionError) Error() string { return "cannot evict the pods from " + e.Node }
 
-// terminationDelay simulates the minute that EKS waits before it terminates a drained node. It applies only while the
-// node is a load balancer target.
-const terminationDelay = 5 * time.Second
+// targetDelay is the least that a roll waits for a drained node that is still a load balancer target. It stands in for
+// EKS's minute when the scenario has no termination delay.
+const targetDelay = 5 * time.Second
 
-// Roll replaces every node that does not match the template with one in the same zone. It launches a node in every
-// zone, cordons the old nodes and excludes them from load balancers, then drains and terminates them in batches. After
-// a failure the group returns to its former size, the remaining old nodes return to service, and finished replacements
-// stay.
+// Roll replaces every node that does not match the template with one in the same zone. It scales up, cordons the old
+// nodes and excludes them from load balancers, drains and terminates them in batches, and scales down. After a failure
+// the group returns to its former size, the remaining old nodes return to service, and finished replacements stay.
 func (g Group) Roll(ctx context.Context, options RollOptions) error {
 	members, err := g.listNodes(ctx)
 	if err != nil {
 		return err
 	}
-	r := roll{Group: g, RollOptions: options, surge: map[string][]string{}}
+	r := &roll{Group: g, RollOptions: options, abandoned: make(chan struct{})}
 	var schedulable, included []string
 	for _, node := range members {
 		if node.Annotations[revisionAnnotation] == g.Template.Revision {
@@ -57,10 +58,20 @@ func (g Group) Roll(ctx context.Context, options RollOptions) error {
 			included = append(included, node.Name)
 		}
 	}
+	if len(r.outdated) == 0 {
+		return nil
+	}
+	interleaveZones(r.outdated)
+	g.Instances.Grow(r.Surge)
 	if err := r.run(ctx, schedulable, included); err != nil {
-		surge := slices.Concat(slices.Collect(maps.Values(r.surge))...)
+		g.Instances.Grow(-r.Surge)
 		return errors.Join(err, g.cordon(ctx, schedulable, false), g.setExcluded(ctx, included, false),
-			g.Terminate(ctx, surge))
+			g.Terminate(ctx, r.abandonSurge()))
+	}
+	// EKS launches its surge on top of the replacements, and removes it one node at a time. Only the time is simulated.
+	for range r.Surge {
+		sleep(ctx, r.ScaleDownStep)
+		g.Instances.Grow(-1)
 	}
 	return nil
 }
@@ -69,42 +80,84 @@ type roll struct {
 	Group
 	RollOptions
 	outdated []corev1.Node
-	// surge holds each zone's new nodes that have not yet replaced an old one.
-	surge map[string][]string
+	// replacements are those that have been launched, in the order of outdated.
+	replacements []*replacement
+	// terminated is how many of outdated are gone.
+	terminated int
+	// abandoned is closed when the roll has failed, so that no more nodes join.
+	abandoned chan struct{}
 }
 
-func (r roll) run(ctx context.Context, schedulable, included []string) error {
-	for _, zone := range slices.Sorted(maps.Keys(countByZone(r.outdated))) {
-		if err := r.ensureSurge(ctx, zone, 1); err != nil {
-			return err
-		}
+// replacement is a new node. Its names and err are set once done is closed.
+type replacement struct {
+	done  chan struct{}
+	names []string
+	err   error
+}
+
+func (r *roll) run(ctx context.Context, schedulable, included []string) error {
+	r.launchMissing(ctx)
+	if err := r.waitForReplacements(r.Surge); err != nil {
+		return err
 	}
 	// Cordon all old nodes at once, so that no pod has to move twice.
 	if err := errors.Join(r.cordon(ctx, schedulable, true), r.setExcluded(ctx, included, true)); err != nil {
 		return err
 	}
 	for batch := range slices.Chunk(r.outdated, r.Batch) {
-		if err := r.replace(ctx, batch); err != nil {
+		// With a surge, a batch waits for its own replacements. Without one, it waits for the last batch's.
+		if err := r.waitForReplacements(r.terminated + min(r.Surge, len(batch))); err != nil {
 			return err
+		}
+		if err := r.remove(ctx, batch); err != nil {
+			return err
+		}
+		r.launchMissing(ctx)
+	}
+	return r.waitForReplacements(len(r.outdated))
+}
+
+// launchMissing launches replacements until the group has its surge again. They boot in the background.
+func (r *roll) launchMissing(ctx context.Context) {
+	for _, old := range r.outdated[len(r.replacements):min(r.terminated+r.Surge, len(r.outdated))] {
+		next := &replacement{done: make(chan struct{})}
+		r.replacements = append(r.replacements, next)
+		go func() {
+			defer close(next.done)
+			select {
+			case <-r.abandoned:
+			case <-ctx.Done():
+				next.err = ctx.Err()
+			case <-time.After(r.Boot):
+				next.names, next.err = r.launchIn(ctx, []string{zoneOf(&old)})
+			}
+		}()
+	}
+}
+
+// waitForReplacements waits until the first count replacements have joined, or all if there are fewer.
+func (r *roll) waitForReplacements(count int) error {
+	for _, each := range r.replacements[:min(count, len(r.replacements))] {
+		if <-each.done; each.err != nil {
+			return each.err
 		}
 	}
 	return nil
 }
 
-// ensureSurge launches nodes until a zone has that many surge nodes.
-func (r roll) ensureSurge(ctx context.Context, zone string, count int) error {
-	names, err := r.launchIn(ctx, slices.Repeat([]string{zone}, max(0, count-len(r.surge[zone]))))
-	r.surge[zone] = append(r.surge[zone], names...)
-	return err
-}
-
-func (r roll) replace(ctx context.Context, batch []corev1.Node) error {
-	needed := countByZone(batch)
-	for zone, count := range needed {
-		if err := r.ensureSurge(ctx, zone, count); err != nil {
-			return err
+// abandonSurge stops the replacements that still boot, and returns those that joined but replaced no node.
+func (r *roll) abandonSurge() (names []string) {
+	close(r.abandoned)
+	for i, each := range r.replacements {
+		if <-each.done; i >= r.terminated {
+			names = append(names, each.names...)
 		}
 	}
+	return names
+}
+
+// remove drains and terminates a batch of old nodes.
+func (r *roll) remove(ctx context.Context, batch []corev1.Node) error {
 	var names []string
 	for _, node := range batch {
 		names = append(names, node.Name)
@@ -113,14 +166,20 @@ func (r roll) replace(ctx context.Context, batch []corev1.Node) error {
 		return err
 	}
 	// EKS terminates after its wait, whether or not the targets have drained.
-	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, terminationDelay, true,
+	sleep(ctx, r.TerminationDelay)
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, targetDelay-r.TerminationDelay, true,
 		func(context.Context) (bool, error) {
 			return !slices.ContainsFunc(names, r.Instances.IsServing), nil
 		})
-	for zone, count := range needed {
-		r.surge[zone] = r.surge[zone][count:]
-	}
+	r.terminated += len(batch)
 	return r.Terminate(ctx, names)
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
 }
 
 func (g Group) cordon(ctx context.Context, names []string, on bool) error {
@@ -138,11 +197,8 @@ func (g Group) setExcluded(ctx context.Context, names []string, on bool) error {
 }
 
 func (g Group) patch(ctx context.Context, names []string, patch []byte) error {
-	for _, name := range names {
+	return ForEach(names, func(name string) error {
 		_, err := g.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
-		if ignoreStale(err) != nil {
-			return err
-		}
-	}
-	return nil
+		return ignoreStale(err)
+	})
 }

@@ -12,6 +12,8 @@ import (
 // Instances is the Auto Scaling group behind a managed node group's nodes.
 type Instances interface {
 	Zones() []string
+	// Grow changes the maximum size and the desired capacity that the group reports.
+	Grow(by int)
 	AddInstance(*corev1.Node)
 	RemoveInstance(node string)
 	// IsServing reports whether a load balancer still sends the node traffic.
@@ -29,6 +31,16 @@ func countByZone(members []corev1.Node) map[string]int {
 		counts[zoneOf(&members[i])]++
 	}
 	return counts
+}
+
+// interleaveZones reorders nodes so that the zones take turns.
+func interleaveZones(members []corev1.Node) {
+	counts, turns := map[string]int{}, map[string]int{}
+	for i := range members {
+		turns[members[i].Name] = counts[zoneOf(&members[i])]
+		counts[zoneOf(&members[i])]++
+	}
+	slices.SortStableFunc(members, func(a, b corev1.Node) int { return cmp.Compare(turns[a.Name], turns[b.Name]) })
 }
 
 // nextZones returns a zone for each of count new nodes, picking the emptiest each time. If Instances is nil, the zones

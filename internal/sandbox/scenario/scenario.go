@@ -45,6 +45,10 @@ type Behavior struct {
 	NodeBoot *Duration `json:"nodeBoot,omitempty" yaml:"nodeBoot"`
 	// PodShutdown is how long a running pod takes to stop once it is deleted, within its grace period.
 	PodShutdown *Duration `json:"podShutdown,omitempty" yaml:"podShutdown"`
+	// TerminationDelay is how long a managed roll waits between draining a node and terminating it.
+	TerminationDelay *Duration `json:"terminationDelay,omitempty" yaml:"terminationDelay"`
+	// ScaleDownStep is how long a managed roll takes, at its end, to give up each node that it scaled up by.
+	ScaleDownStep *Duration `json:"scaleDownStep,omitempty" yaml:"scaleDownStep"`
 	// Jitter is the largest share by which an operation's duration is made longer or shorter.
 	Jitter *float64 `json:"jitter,omitempty" yaml:"jitter"`
 	// StatusLag is how long a resource still reads ACTIVE after an update began.
@@ -114,6 +118,9 @@ type Cluster struct {
 	// Light runs no Kubernetes of its own: its endpoint forwards to the one API server that all light clusters of its
 	// version share.
 	Light bool `json:"light,omitempty" yaml:"light"`
+	// WatchCache gives the API server a watch cache, as on EKS. Without one it starts sooner, but reads every pod to
+	// list those of one node.
+	WatchCache bool `json:"watchCache,omitempty" yaml:"watchCache"`
 	// AuthenticationMode defaults to API_AND_CONFIG_MAP.
 	AuthenticationMode string `json:"authenticationMode,omitempty" yaml:"authenticationMode"`
 	// Creator is the IAM ARN with administrator access. It defaults to the identity in DIR/env.
@@ -155,13 +162,25 @@ type NodeGroup struct {
 	UserData string `json:"userData,omitempty" yaml:"userData"`
 	// Zones are those of the group's subnets, among a, b and c. They default to a and b.
 	Zones []string `json:"zones,omitempty" yaml:"zones"`
+	// UpdateConfig defaults to one node at a time, as in EKS.
+	UpdateConfig UpdateConfig `json:"updateConfig,omitzero" yaml:"updateConfig"`
+}
+
+// UpdateConfig is how a managed node group rolls.
+type UpdateConfig struct {
+	MaxUnavailable int `json:"maxUnavailable,omitempty" yaml:"maxUnavailable"`
+	Percentage     int `json:"maxUnavailablePercentage,omitempty" yaml:"maxUnavailablePercentage"`
+	// Strategy is MINIMAL, or by default DEFAULT.
+	Strategy string `json:"updateStrategy,omitempty" yaml:"updateStrategy"`
 }
 
 // AutoScalingGroup is a self-managed group of a starting cluster. Its instances
-// are on version 1 of its launch template, which has the cluster's minor.
+// are on version 1 of its launch template.
 type AutoScalingGroup struct {
 	// Name is unique in the account and region.
 	Name string `json:"name" yaml:"name"`
+	// Version is the minor of its image. It defaults to the cluster's.
+	Version string `json:"version,omitempty" yaml:"version"`
 	// Size is the minimum, the maximum and the desired capacity.
 	Size int `json:"size" yaml:"size"`
 	// CustomAMI replaces EKS's image with acme-node-MINOR, and adds a version 2 with the next minor.

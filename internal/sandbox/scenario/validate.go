@@ -24,6 +24,9 @@ var Zones = []string{"a", "b", "c"}
 // AuthenticationModes are the values of a cluster's authenticationMode.
 var AuthenticationModes = []string{"CONFIG_MAP", "API_AND_CONFIG_MAP", "API"}
 
+// UpdateStrategies are the values of a node group's updateStrategy.
+var UpdateStrategies = []string{"DEFAULT", "MINIMAL"}
+
 // The values of an insight's category and status.
 var (
 	InsightCategories = []string{"UPGRADE_READINESS", "ROLLBACK_READINESS", "MISCONFIGURATION"}
@@ -226,6 +229,7 @@ func (c Cluster) validate(p *problems, at string) {
 		p.require(g.Version <= c.Version, item+"version", g.Version, "a version no newer than the cluster's")
 		p.require(g.Size >= 0 && g.Size <= 450, item+"size", g.Size, "0 to 450")
 		p.zones(item+"zones", g.Zones)
+		g.UpdateConfig.validate(p, item+"updateConfig.")
 		if g.AMIType != "" {
 			oneOf(p, item+"amiType", g.AMIType, AMITypes)
 		}
@@ -239,16 +243,28 @@ func (c Cluster) validate(p *problems, at string) {
 	}
 }
 
+func (u UpdateConfig) validate(p *problems, at string) {
+	p.require(u.MaxUnavailable >= 0 && u.MaxUnavailable <= 100, at+"maxUnavailable", u.MaxUnavailable, "1 to 100")
+	p.require(u.Percentage >= 0 && u.Percentage <= 100, at+"maxUnavailablePercentage", u.Percentage, "1 to 100")
+	p.require(u.MaxUnavailable == 0 || u.Percentage == 0, at+"maxUnavailablePercentage", u.Percentage,
+		"none, since maxUnavailable is set")
+	if u.Strategy != "" {
+		oneOf(p, at+"updateStrategy", u.Strategy, UpdateStrategies)
+	}
+}
+
 func (c Cluster) validateCompute(p *problems, at string) {
 	p.require(!c.AutoMode || c.AuthenticationMode != "CONFIG_MAP", at+"authenticationMode", c.AuthenticationMode,
 		"a mode with access entries, which Auto Mode needs")
 	ownKubernetes := c.AutoMode || c.Manifests != "" || len(c.AutoScalingGroups)+len(c.FargateProfiles) > 0
 	p.require(!c.Light || !ownKubernetes, at+"light", c.Light,
 		"no autoMode, manifests, autoScalingGroups or fargateProfiles with it: they need a Kubernetes of their own")
+	p.require(!c.Light || !c.WatchCache, at+"watchCache", c.WatchCache, "false in a light cluster")
 	groups, profiles := map[string]bool{}, map[string]bool{}
 	for i, g := range c.AutoScalingGroups {
 		item := fmt.Sprintf("%sautoScalingGroups[%d].", at, i)
 		g.validate(p, item)
+		p.require(g.Version <= c.Version, item+"version", g.Version, "a version no newer than the cluster's")
 		p.unique(groups, item+"name", g.Name)
 	}
 	for i, f := range c.FargateProfiles {
@@ -262,7 +278,8 @@ func (c Cluster) validateCompute(p *problems, at string) {
 
 func (g AutoScalingGroup) validate(p *problems, at string) {
 	p.match(at+"name", g.Name, labelFormat)
-	p.require(g.Size >= 0 && g.Size <= 450, at+"size", g.Size, "0 to 450")
+	p.matchIfSet(at+"version", g.Version, minorFormat)
+	p.require(g.Size >= 0 && g.Size <= 1000, at+"size", g.Size, "0 to 1000")
 	p.require(g.WarmPool >= 0 && g.WarmPool <= 450, at+"warmPool", g.WarmPool, "0 to 450")
 	p.zones(at+"zones", g.Zones)
 	if g.LaunchTemplateVersion != "" {
@@ -294,6 +311,8 @@ func (b Behavior) validate(p *problems, at string) {
 	duration("fargate", b.Fargate)
 	duration("nodeBoot", b.NodeBoot)
 	duration("podShutdown", b.PodShutdown)
+	duration("terminationDelay", b.TerminationDelay)
+	duration("scaleDownStep", b.ScaleDownStep)
 	duration("insightsRefresh", cmp.Or(b.InsightsRefresh, new(Duration)))
 	p.require(*b.Jitter >= 0 && *b.Jitter <= 1, at+"jitter", *b.Jitter, "0 to 1")
 	duration("statusLag", b.StatusLag)
