@@ -48,6 +48,7 @@ func (g *Group) shape() groupShape {
 	shape := groupShape{
 		Name: g.name, ARN: g.arn, MinSize: g.size.min, MaxSize: g.size.max, DesiredCapacity: g.size.desired,
 		DefaultCooldown: 300, HealthCheckType: "EC2", CreatedTime: g.created,
+		GracePeriod: g.gracePeriod, DefaultWarmup: g.defaultWarmup,
 		Subnets: strings.Join(g.network.Subnets, ","), Zones: g.network.Zones, Tags: slices.Clone(g.tags),
 		TargetGroups: g.targetGroups, Balancers: g.balancers, WarmPool: g.pool, WarmPoolSize: len(g.warm),
 	}

@@ -66,6 +66,10 @@ type Group struct {
 	// lastWriter is the principal that last changed the group, for faults that match a principal.
 	lastWriter string
 	activities []activity
+	refreshes  []*refresh
+	// gracePeriod and defaultWarmup are in seconds. They only give a refresh its default warm-up.
+	gracePeriod   int
+	defaultWarmup *int
 
 	// scalingMu is held while launching, and guards the fields below.
 	scalingMu sync.Mutex
@@ -217,6 +221,7 @@ func (g *Group) reconcile(ctx context.Context) error {
 func (g *Group) advanceLifecycles() (staying, leaving []*instance) {
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
+	g.advanceRefresh()
 	// A rebalance terminates the old instance only once the new one is in service.
 	launching := slices.ContainsFunc(g.instances, func(i *instance) bool { return i.state == pending })
 	if !g.suspended[terminateProcess] && (g.surplusCause == "" || !launching) {
@@ -225,7 +230,7 @@ func (g *Group) advanceLifecycles() (staying, leaving []*instance) {
 	}
 	for _, i := range g.instances {
 		if i.state == pending {
-			i.state = inService
+			i.state, i.inServiceAt = inService, time.Now()
 			g.addToTargetGroups(i)
 		}
 		if i.state == terminating {
@@ -263,22 +268,23 @@ func (g *Group) scaleOut(ctx context.Context) error {
 func (g *Group) wantedLaunches(zones []string) map[string]int {
 	g.service.mu.Lock()
 	defer g.service.mu.Unlock()
-	live := g.liveInstances()
+	live, target := g.liveInstances(), g.targetSize()
 	switch {
-	case g.suspended[launchProcess] || len(live) > g.size.desired:
+	case g.suspended[launchProcess] || len(live) > target:
 		return nil
-	case len(live) == g.size.desired:
+	case len(live) == target:
 		emptiest := g.emptiestZone(live)
-		if g.suspended[rebalanceProcess] || !g.isUnbalanced() || !slices.Contains(zones, emptiest) {
+		paused := g.suspended[rebalanceProcess] || g.activeRefresh() != nil
+		if paused || !g.isUnbalanced() || !slices.Contains(zones, emptiest) {
 			return nil
 		}
 		g.surplusCause = rebalanceProcess
 		return map[string]int{emptiest: 1}
 	}
-	for len(live) < g.size.desired && g.takeWarmInstance(g.emptiestZone(live)) {
+	for len(live) < target && g.takeWarmInstance(g.emptiestZone(live)) {
 		live = g.liveInstances()
 	}
-	return spread(zones, live, g.size.desired-len(live))
+	return spread(zones, live, target-len(live))
 }
 
 // reserve takes EC2's capacity for at most count instances. If it gets fewer, it records and returns why.

@@ -42,7 +42,8 @@ type instance struct {
 	bootedAt time.Time
 
 	// These are guarded by the service's lock.
-	state lifecycle
+	state       lifecycle
+	inServiceAt time.Time
 	// cause is why the group itself terminates the instance. terminatedByEC2 is set if a caller terminated it through
 	// EC2.
 	cause           string
@@ -79,7 +80,7 @@ func (g *Group) launchCurrent(ctx context.Context, zone string, state lifecycle,
 		return nil, nil
 	}
 	g.service.mu.Lock()
-	ref := g.template
+	ref := g.launchTemplate()
 	g.service.mu.Unlock()
 	source, err := g.service.Templates.Describe(ctx, g.cluster.Scope, ref)
 	if err != nil {

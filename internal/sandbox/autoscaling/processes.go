@@ -12,11 +12,12 @@ const (
 	terminateProcess = "Terminate"
 	rebalanceProcess = "AZRebalance"
 	registerProcess  = "AddToLoadBalancer"
+	refreshProcess   = "InstanceRefresh"
 )
 
 var allProcesses = []string{
 	launchProcess, terminateProcess, rebalanceProcess, registerProcess,
-	"AlarmNotification", "HealthCheck", "InstanceRefresh", "ReplaceUnhealthy", "ScheduledActions",
+	"AlarmNotification", "HealthCheck", refreshProcess, "ReplaceUnhealthy", "ScheduledActions",
 }
 
 func (s *Service) suspendProcesses(r request) (any, error) { return nil, s.setSuspended(r, true) }

@@ -39,6 +39,8 @@ type groupShape struct {
 	DesiredCapacity int
 	DefaultCooldown int
 	HealthCheckType string
+	GracePeriod     int  `xml:"HealthCheckGracePeriod"`
+	DefaultWarmup   *int `xml:"DefaultInstanceWarmup"`
 	CreatedTime     time.Time
 	Subnets         string          `xml:"VPCZoneIdentifier"`
 	Zones           []string        `xml:"AvailabilityZones>member"`

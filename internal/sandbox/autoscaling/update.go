@@ -3,6 +3,7 @@ package autoscaling
 import (
 	"cmp"
 	"errors"
+	"math"
 	"net/http"
 	"strconv"
 	"time"
@@ -16,25 +17,31 @@ import (
 type size struct{ min, max, desired int }
 
 func (s *Service) updateGroup(r request) (any, error) {
-	template, err := s.requestedTemplate(r)
-	if err != nil {
+	template, templateErr := s.requestedTemplate(r, "LaunchTemplate.")
+	grace, graceErr := r.integer("HealthCheckGracePeriod", 0, math.MaxInt32)
+	warmup, warmupErr := r.integer("DefaultInstanceWarmup", -1, math.MaxInt32)
+	if err := cmp.Or(templateErr, graceErr, warmupErr); err != nil {
 		return nil, err
 	}
 	return nil, s.editSelfManaged(r, func(g *Group) error {
 		next, err := g.size.with(r)
-		if err == nil {
-			g.size, g.template = next, *cmp.Or(template, &g.template)
+		if err != nil {
+			return err
 		}
-		return err
+		g.size, g.template, g.gracePeriod = next, *cmp.Or(template, &g.template), *cmp.Or(grace, &g.gracePeriod)
+		if g.defaultWarmup = cmp.Or(warmup, g.defaultWarmup); warmup != nil && *warmup == -1 {
+			g.defaultWarmup = nil
+		}
+		return nil
 	})
 }
 
-// requestedTemplate returns the launch template that the request names, or nil. It does not resolve an alias such as
-// $Latest.
-func (s *Service) requestedTemplate(r request) (*ec2api.TemplateRef, error) {
+// requestedTemplate returns the launch template that the request names under a prefix, or nil. It does not resolve an
+// alias such as $Latest.
+func (s *Service) requestedTemplate(r request, prefix string) (*ec2api.TemplateRef, error) {
 	ref := ec2api.TemplateRef{
-		ID: r.form.Get("LaunchTemplate.LaunchTemplateId"), Name: r.form.Get("LaunchTemplate.LaunchTemplateName"),
-		Version: r.form.Get("LaunchTemplate.Version"),
+		ID: r.form.Get(prefix + "LaunchTemplateId"), Name: r.form.Get(prefix + "LaunchTemplateName"),
+		Version: r.form.Get(prefix + "Version"),
 	}
 	if ref == (ec2api.TemplateRef{}) {
 		return nil, nil

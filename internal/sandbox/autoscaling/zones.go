@@ -50,7 +50,7 @@ func (g *Group) isUnbalanced() bool {
 // scaleIn marks surplus instances as terminating. It picks the fullest zone, then the oldest template version. As in
 // AWS, nothing drains them. The caller holds the lock.
 func (g *Group) scaleIn() {
-	for live := g.liveInstances(); len(live) > g.size.desired; live = g.liveInstances() {
+	for live := g.liveInstances(); len(live) > g.targetSize(); live = g.liveInstances() {
 		counts := countByZone(live)
 		victim := slices.MinFunc(live, func(a, b *instance) int {
 			return cmp.Or(cmp.Compare(counts[b.zone], counts[a.zone]),

@@ -70,7 +70,7 @@ type Event struct {
 	Version string `json:"version,omitempty"`
 	Phase   Phase  `json:"phase"`
 	// Zone is the zone of an Auto Scaling group's instance. Cause is set if the group itself terminated the instance:
-	// AZRebalance or ScaleIn.
+	// AZRebalance, ScaleIn or InstanceRefresh.
 	Zone  string `json:"zone,omitempty"`
 	Cause string `json:"cause,omitempty"`
 	// TargetGroups are those that lost the instance, in a TargetLost event.

@@ -88,9 +88,10 @@ func (t *syntaxTree) UnmarshalYAML(node *yaml.Node) error {
 	return nil
 }
 
-// integerFields are the keys of every integer field in a scenario.
+// integerFields are the keys of every integer field in a scenario, and of a capacity's zones.
 var integerFields = []string{
 	"seed", "size", "warmPool", "pageSize", "maxNodeSkew", "freeAddresses", "skip", "times", "status",
+	"maxUnavailable", "maxUnavailablePercentage", "quota", "a", "b", "c",
 }
 
 // checkLossless rejects the values that the YAML library would change silently. In an integer field it rounds 1.5 down
