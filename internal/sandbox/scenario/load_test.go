@@ -115,6 +115,19 @@ func TestInvalidValuesNameTheFileAndTheField(t *testing.T) {
 	}
 }
 
+func TestBadLimitsOfNodesNameTheField(t *testing.T) {
+	for fields, want := range map[string]string{
+		"capacity: {zones: {d: 1}}":                     `capacity.zones: got "d", want one of [a b c]`,
+		"capacity: {zones: {a: 1.5}}":                   `a: got "1.5", want a whole number`,
+		"capacity: {quota: -1}":                         `capacity.quota: got "-1", want 0 or more`,
+		"autoScalingGroups: [{name: b, version: 1.34}]": "want a version no newer than the cluster's",
+		"nodeGroups: [{name: b, updateConfig: {maxUnavailable: 1, maxUnavailablePercentage: 5}}]": "want none",
+	} {
+		_, err := loadText(t, "clusters: [{name: a, version: 1.33, "+fields+"}]")
+		require.ErrorContains(t, err, want)
+	}
+}
+
 func TestUnreadableTextGetsAHint(t *testing.T) {
 	for text, want := range map[string]string{
 		"behavior:\n\tpageSize: 1\n":                  "tabs",
