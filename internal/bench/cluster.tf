@@ -1,5 +1,6 @@
 # The race's cluster. Dependencies give eksflow's order: the control plane, the
-# add-ons one by one, then the node groups side by side.
+# networking add-ons one by one, the other add-ons side by side, then the node
+# groups side by side.
 terraform {
   required_providers {
     aws = { source = "registry.terraform.io/hashicorp/aws" }
@@ -73,15 +74,21 @@ resource "aws_eks_addon" "coredns" {
   depends_on                  = [aws_eks_addon.kube-proxy]
 }
 
-import {
-  to = aws_eks_addon.aws-ebs-csi-driver
-  id = "${var.name}:aws-ebs-csi-driver"
+locals {
+  others = toset(["aws-ebs-csi-driver", "metrics-server"])
 }
 
-resource "aws_eks_addon" "aws-ebs-csi-driver" {
+import {
+  for_each = local.others
+  to       = aws_eks_addon.others[each.key]
+  id       = "${var.name}:${each.key}"
+}
+
+resource "aws_eks_addon" "others" {
+  for_each                    = local.others
   cluster_name                = aws_eks_cluster.this.name
-  addon_name                  = "aws-ebs-csi-driver"
-  addon_version               = var.addons["aws-ebs-csi-driver"]
+  addon_name                  = each.key
+  addon_version               = var.addons[each.key]
   resolve_conflicts_on_update = "PRESERVE"
   depends_on                  = [aws_eks_addon.coredns]
 }
@@ -104,7 +111,7 @@ resource "aws_eks_node_group" "this" {
     max_size     = 1
     desired_size = 1
   }
-  depends_on = [aws_eks_addon.aws-ebs-csi-driver]
+  depends_on = [aws_eks_addon.others]
   lifecycle {
     prevent_destroy = true
   }

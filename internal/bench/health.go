@@ -68,7 +68,10 @@ func (b *bench) measureHealthWatch(ctx context.Context) ([]row, error) {
 	})
 	group.Go(func() (err error) {
 		if err = full.addCluster(preparing, full.soakCluster((b.pods+podsPerNode-1)/podsPerNode)); err == nil {
-			workloads, err = full.createWorkloads(preparing)
+			workloads, err = full.createWorkloads(preparing, load{
+				workloads: b.pods / podsPerWorkload, replicas: podsPerWorkload, hasStatefulSets: true,
+				pinnedTo: workloadGroup,
+			})
 		}
 		return err
 	})

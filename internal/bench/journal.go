@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +17,8 @@ type tenantJournal struct {
 	requests []journal.KubeRequest
 	// operations are by cluster, in the order of their start.
 	operations map[string][]operation
+	// launches and terminations are those of Auto Scaling groups' instances, in their order.
+	launches, terminations []journal.Event
 }
 
 // operation is an EKS operation. Its end is zero unless it succeeded.
@@ -26,14 +29,14 @@ type operation struct {
 
 // readJournal returns the tenant's journal, without the calls and requests before since.
 func (t *tenant) readJournal(since time.Time) (r tenantJournal, err error) {
-	if r.calls, err = journal.Read[journal.Call](t.sandboxFile(journal.CallsFile)); err != nil {
+	if r.calls, err = journal.Read[journal.Call](t.sandboxFile(journal.CallsFile), t.user.ARN); err != nil {
 		return r, err
 	}
 	r.calls = slices.DeleteFunc(r.calls, func(c journal.Call) bool {
 		return c.Principal != t.user.ARN || c.Time.Before(since)
 	})
 	slices.SortStableFunc(r.calls, func(a, b journal.Call) int { return a.Time.Compare(b.Time) })
-	if r.requests, err = journal.Read[journal.KubeRequest](t.sandboxFile(journal.KubeFile)); err != nil {
+	if r.requests, err = journal.Read[journal.KubeRequest](t.sandboxFile(journal.KubeFile), t.user.ARN); err != nil {
 		return r, err
 	}
 	r.requests = slices.DeleteFunc(r.requests, func(k journal.KubeRequest) bool {
@@ -49,15 +52,22 @@ func (t *tenant) readJournal(since time.Time) (r tenantJournal, err error) {
 	}
 	r.operations = map[string][]operation{}
 	for _, e := range events {
-		if e.Phase == journal.Started && slices.Contains(t.clusters, e.Cluster) {
+		switch {
+		case !slices.Contains(t.clusters, e.Cluster):
+		case e.Phase == journal.Started:
 			r.operations[e.Cluster] = append(r.operations[e.Cluster], operation{e, ends[e.UpdateID]})
+		case e.Operation == "RunInstances":
+			r.launches = append(r.launches, e)
+		case e.Operation == "TerminateInstances":
+			r.terminations = append(r.terminations, e)
 		}
 	}
+	slices.SortStableFunc(r.terminations, func(a, b journal.Event) int { return a.Time.Compare(b.Time) })
 	return r, err
 }
 
-// span returns the time from the first request to the last, to AWS or to Kubernetes.
-func (r tenantJournal) span() time.Duration {
+// bounds returns the times of the first request and the last, to AWS or to Kubernetes.
+func (r tenantJournal) bounds() (first, last time.Time) {
 	var times []time.Time
 	for _, call := range r.calls {
 		times = append(times, call.Time)
@@ -65,24 +75,70 @@ func (r tenantJournal) span() time.Duration {
 	for _, request := range r.requests {
 		times = append(times, request.Time)
 	}
-	return slices.MaxFunc(times, time.Time.Compare).Sub(slices.MinFunc(times, time.Time.Compare))
+	return slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)
 }
 
-// stage returns a name that operations share if they run in parallel.
-func (op operation) stage() string {
+// span returns the time from the first request to the last.
+func (r tenantJournal) span() time.Duration {
+	first, last := r.bounds()
+	return last.Sub(first)
+}
+
+// evictions counts the evictions that the API server accepted.
+func (r tenantJournal) evictions() (count int) {
+	for _, request := range r.requests {
+		if request.Write && request.WritesTo == "pods/eviction" && request.Status == http.StatusCreated {
+			count++
+		}
+	}
+	return count
+}
+
+// String returns the operation and its version, and for an add-on its name.
+func (op operation) String() string {
 	if op.Operation == "UpdateAddon" {
 		return strings.Join([]string{op.Operation, op.Resource, op.Version}, " ")
 	}
-	return op.Operation + " " + op.Version
+	return strings.TrimSpace(op.Operation + " " + op.Version)
 }
 
-// checkStages returns an error unless a cluster's operations succeeded and are the wanted ones.
+// stage returns a name that consecutive operations share if they may run in parallel.
+func (op operation) stage() string {
+	if op.Operation == "UpdateAddon" && !slices.Contains(networkingAddons, op.Resource) {
+		return op.Operation
+	}
+	return op.String()
+}
+
+// stages returns a cluster's operations, grouped by stage.
+func (r tenantJournal) stages(cluster string) (stages [][]operation) {
+	for _, op := range r.operations[cluster] {
+		if n := len(stages); n > 0 && stages[n-1][0].stage() == op.stage() {
+			stages[n-1] = append(stages[n-1], op)
+		} else {
+			stages = append(stages, []operation{op})
+		}
+	}
+	return stages
+}
+
+// checkStages returns an error unless a cluster's operations succeeded, each stage after the one before, and are the
+// wanted ones. Within a stage, want must be sorted.
 func (r tenantJournal) checkStages(cluster string, want []string) error {
 	var got []string
-	for _, op := range r.operations[cluster] {
-		if got = append(got, op.stage()); op.ended.IsZero() {
-			return fmt.Errorf("%s: %s did not succeed", cluster, op.stage())
+	var earlier []operation
+	for _, stage := range r.stages(cluster) {
+		var names []string
+		for _, op := range stage {
+			if names = append(names, op.String()); op.ended.IsZero() {
+				return fmt.Errorf("%s: %s did not succeed", cluster, op)
+			}
+			if i := slices.IndexFunc(earlier, func(e operation) bool { return e.ended.After(op.Time) }); i >= 0 {
+				return fmt.Errorf("%s: %s began before %s had ended", cluster, op, earlier[i])
+			}
 		}
+		slices.Sort(names)
+		got, earlier = append(got, names...), stage
 	}
 	if !slices.Equal(got, want) {
 		return fmt.Errorf("%s did other work than was to be timed:\n got %q\nwant %q", cluster, got, want)
@@ -93,12 +149,12 @@ func (r tenantJournal) checkStages(cluster string, want []string) error {
 // criticalPath returns the sum of the longest operation of each stage, which is the least time that the upgrade could
 // take.
 func (r tenantJournal) criticalPath(cluster string) (sum time.Duration) {
-	longest := map[string]time.Duration{}
-	for _, op := range r.operations[cluster] {
-		longest[op.stage()] = max(longest[op.stage()], op.ended.Sub(op.Time))
-	}
-	for _, d := range longest {
-		sum += d
+	for _, stage := range r.stages(cluster) {
+		var longest time.Duration
+		for _, op := range stage {
+			longest = max(longest, op.ended.Sub(op.Time))
+		}
+		sum += longest
 	}
 	return sum
 }

@@ -4,48 +4,39 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
-	"time"
 
 	"github.com/eksflow/eksflow/internal/config/spec"
 )
 
-// partTimeout ends a part that hangs. The slowest takes a quarter of it.
-const partTimeout = time.Hour
-
 type settings struct {
-	part     string
-	scale    float64
-	clusters int
-	items    int
-	pods     int
-	baseline string
-	keep     bool
-}
-
-var parts = []struct {
-	name    string
-	measure func(*bench, context.Context) ([]row, error)
-}{
-	{"race", (*bench).measureRace}, {"resume", (*bench).measureResume}, {"scale", (*bench).measureScale},
-	{"items", (*bench).measureUnchangedApply},
-	{"health", (*bench).measureHealthWatch}, {"clusters", (*bench).measureListing},
+	parts              []part
+	scale              float64
+	clusters           int
+	items              int
+	nodes, memoryNodes int
+	pods               int
+	baseline           string
+	keep               bool
 }
 
 func main() {
 	var s settings
-	flag.StringVar(&s.part, "part", "", "run only race, resume, scale, items, health or clusters")
+	names := flag.String("part", "", "run only these parts, such as waves,managed,memory")
 	flag.Float64Var(&s.scale, "scale", 1, "multiply every duration by this, for a trial")
 	flag.IntVar(&s.clusters, "clusters", 200, "clusters in the scale and clusters parts, beside a tenth as many")
 	flag.IntVar(&s.items, "items", spec.MaxItems, "manifests and releases in the items part")
-	flag.IntVar(&s.pods, "pods", 5000, "pods in the health part")
+	flag.IntVar(&s.nodes, "nodes", 96, "nodes in the waves and managed parts, beside an eighth as many")
+	flag.IntVar(&s.memoryNodes, "memory-nodes", 500, "nodes in the memory part")
+	flag.IntVar(&s.pods, "pods", 5000, "pods in the memory and health parts")
 	flag.Func("baseline", "a `folder` with another build's eksflow and eksflow-worker, for the items part",
 		func(folder string) (err error) {
 			if s.baseline, err = filepath.Abs(folder); err == nil {
@@ -57,7 +48,10 @@ func main() {
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, s)
+	var err error
+	if s.parts, err = pickParts(strings.FieldsFunc(*names, func(r rune) bool { return r == ',' })); err == nil {
+		err = run(ctx, s)
+	}
 	stop()
 	if err != nil {
 		log.Fatal(err)
@@ -65,27 +59,28 @@ func main() {
 }
 
 func (s settings) validate() error {
-	known := s.part == ""
-	for _, part := range parts {
-		known = known || part.name == s.part
-	}
+	hasMemoryPart := slices.ContainsFunc(s.parts, func(p part) bool { return p.name == "memory" })
 	switch {
-	case !known:
-		return fmt.Errorf("the part is %q; give race, resume, scale, items, health or clusters", s.part)
 	case !(s.scale > 0 && s.scale <= 2): // NaN fails this too.
 		return fmt.Errorf("the scale is %v; give more than 0, up to 2", s.scale)
 	case s.clusters < 20 || s.clusters > 500:
 		return fmt.Errorf("there are %d clusters; give 20 to 500", s.clusters)
 	case s.items < releaseEvery || s.items > spec.MaxItems:
 		return fmt.Errorf("there are %d items; give %d to %d", s.items, releaseEvery, spec.MaxItems)
+	case s.nodes < 24 || s.nodes > 300:
+		return fmt.Errorf("there are %d nodes; give 24 to 300", s.nodes)
+	case s.memoryNodes < 6 || s.memoryNodes > 1000:
+		return fmt.Errorf("the memory part has %d nodes; give 6 to 1000", s.memoryNodes)
+	case hasMemoryPart && s.pods > s.memoryNodes*podsPerNode/2:
+		return fmt.Errorf("%d pods do not fit on the memory part's %d nodes; give at most %d a node", s.pods,
+			s.memoryNodes, podsPerNode/2)
 	case s.pods < podsPerNode || s.pods > maxPods:
 		return fmt.Errorf("there are %d pods; give %d to %d", s.pods, podsPerNode, maxPods)
 	}
 	return nil
 }
 
-// run runs the selected parts. It continues after one fails, so that the others' figures are not lost. A missed target
-// is not a failure.
+// run runs the selected parts, and prints their rows. A missed target is not a failure.
 func run(ctx context.Context, s settings) (err error) {
 	if err := s.validate(); err != nil {
 		return err
@@ -110,21 +105,9 @@ func run(ctx context.Context, s settings) (err error) {
 	}
 	defer b.close()
 
-	var rows []row
-	for _, part := range parts {
-		if s.part != "" && s.part != part.name || ctx.Err() != nil {
-			continue
-		}
-		log.Println("Part:", part.name)
-		partCtx, cancel := context.WithTimeout(ctx, partTimeout)
-		measured, failure := part.measure(b, partCtx)
-		cancel()
-		if rows = append(rows, measured...); failure != nil {
-			log.Printf("Part %s failed: %v", part.name, failure)
-			err = errors.Join(err, fmt.Errorf("%s: %w", part.name, failure))
-		}
-	}
-	fmt.Printf("%s\n%s. Operations last %s, %s and %s (control plane, node group, add-on), give or take %.0f%%.\n",
+	rows, err := b.measureParts(ctx, s.parts)
+	fmt.Printf("%s\n%s. In the race, operations last %s, %s and %s (control plane, node group, add-on), "+
+		"give or take %.0f%%.\n",
 		table(rows), machine, b.scaled(controlPlaneTime), b.scaled(nodeGroupTime), b.scaled(addonTime), 100*jitter)
 	return err
 }

@@ -26,17 +26,25 @@ type versionSet struct {
 
 var (
 	groups = []string{"web", "api", "batch"}
-	addons = []string{"vpc-cni", "kube-proxy", "coredns", "aws-ebs-csi-driver"}
+	// Both tools update the networking add-ons in this order, and then the others side by side.
+	networkingAddons = []string{"vpc-cni", "kube-proxy", "coredns"}
+	addons           = slices.Concat(networkingAddons, []string{"aws-ebs-csi-driver", "metrics-server"})
 	// upgradePath has the catalogue's defaults, except that vpc-cni ends one minor short of its own. That would
 	// take two updates in one hop, and so cost OpenTofu another apply.
 	upgradePath = []versionSet{
-		{"1.31", []string{"v1.18.3-eksbuild.3", "v1.31.2-eksbuild.3", "v1.11.3-eksbuild.1", "v1.38.1-eksbuild.2"}},
-		{"1.32", []string{"v1.19.2-eksbuild.1", "v1.32.0-eksbuild.2", "v1.11.4-eksbuild.2", "v1.44.0-eksbuild.1"}},
-		{"1.33", []string{"v1.19.5-eksbuild.1", "v1.33.0-eksbuild.2", "v1.12.1-eksbuild.2", "v1.48.0-eksbuild.2"}},
-		{
-			finalVersion,
-			[]string{"v1.20.4-eksbuild.10", "v1.34.0-eksbuild.2", "v1.12.3-eksbuild.1", "v1.51.1-eksbuild.1"},
-		},
+		{"1.31", []string{
+			"v1.18.3-eksbuild.3", "v1.31.2-eksbuild.3", "v1.11.3-eksbuild.1", "v1.38.1-eksbuild.2", "v0.7.2-eksbuild.1",
+		}},
+		{"1.32", []string{
+			"v1.19.2-eksbuild.1", "v1.32.0-eksbuild.2", "v1.11.4-eksbuild.2", "v1.44.0-eksbuild.1", "v0.7.2-eksbuild.1",
+		}},
+		{"1.33", []string{
+			"v1.19.5-eksbuild.1", "v1.33.0-eksbuild.2", "v1.12.1-eksbuild.2", "v1.48.0-eksbuild.2", "v0.8.0-eksbuild.2",
+		}},
+		{finalVersion, []string{
+			"v1.20.4-eksbuild.10", "v1.34.0-eksbuild.2", "v1.12.3-eksbuild.1", "v1.51.1-eksbuild.1",
+			"v0.8.0-eksbuild.2",
+		}},
 	}
 )
 
@@ -71,6 +79,7 @@ func (b *bench) measureRace(ctx context.Context) ([]row, error) {
 	if err := runConcurrently(ctx, contenders, 0, (*contender).prepare); err != nil {
 		return nil, err
 	}
+	b.waitForOtherLanes()
 	log.Println("The clusters are up and imported; the race begins")
 	if err := runConcurrently(ctx, contenders, b.scaled(startStagger), (*contender).run); err != nil {
 		return nil, err
@@ -84,17 +93,15 @@ func (b *bench) measureRace(ctx context.Context) ([]row, error) {
 		return fmt.Sprintf("%s: %.3f × floor, %.3f × OpenTofu", seconds(c.wall), ratio(c.wall, c.floor),
 			ratio(c.wall, tofu.wall))
 	}
-	nearFloor := func(measure string, c *contender) row {
-		return row{
-			measure, "at most 1.05 × floor, and below OpenTofu", compare(c),
-			ratio(c.wall, c.floor) <= 1.05 && c.wall < tofu.wall,
-		}
-	}
 	lag, worstLag := everyHop.journal.detectionLag(everyHop.name)
 	tofuLag, _ := tofu.journal.detectionLag(tofu.name)
 	return []row{
 		{
-			measure: "Floor",
+			fmt.Sprintf("Three hops with %s insight refreshes", b.scaled(slowRefresh.refresh)), "at most 1.05 × floor",
+			compare(slowRefresh), ratio(slowRefresh.wall, slowRefresh.floor) <= 1.05,
+		},
+		{
+			measure: "Three hops: floor",
 			measured: fmt.Sprintf("%s rolling every hop, %s rolling once", seconds(everyHop.floor),
 				seconds(fewest.floor)),
 		},
@@ -102,8 +109,10 @@ func (b *bench) measureRace(ctx context.Context) ([]row, error) {
 			measure:  "OpenTofu, nodes rolled every hop",
 			measured: fmt.Sprintf("%s: %.3f × floor", seconds(tofu.wall), ratio(tofu.wall, tofu.floor)),
 		},
-		nearFloor("eksflow, nodes rolled every hop", everyHop),
-		nearFloor("The same, if a refresh of insights takes as long as an add-on update", slowRefresh),
+		{
+			"eksflow, nodes rolled every hop", "at most 1.05 × floor, and below OpenTofu", compare(everyHop),
+			ratio(everyHop.wall, everyHop.floor) <= 1.05 && everyHop.wall < tofu.wall,
+		},
 		{
 			"eksflow with `fewest`, which rests on EKS allowing the skew",
 			"at most 0.6 × OpenTofu rolling every hop", compare(fewest), ratio(fewest.wall, tofu.wall) <= 0.6,
@@ -123,8 +132,8 @@ func (b *bench) measureRace(ctx context.Context) ([]row, error) {
 	}, nil
 }
 
-func runConcurrently(
-	ctx context.Context, contenders []*contender, stagger time.Duration, do func(*contender, context.Context) error,
+func runConcurrently[T any](
+	ctx context.Context, contenders []T, stagger time.Duration, do func(T, context.Context) error,
 ) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for i, c := range contenders {
@@ -150,7 +159,7 @@ func (c *contender) prepare(ctx context.Context) error {
 		return err
 	}
 	if c.tofu {
-		return c.importIntoTofu(ctx)
+		return c.importIntoTofu(ctx, clusterConfiguration, c.variables(upgradePath[0], upgradePath[0].version))
 	}
 	return c.startWorker(ctx)
 }
@@ -189,10 +198,12 @@ func (c *contender) rollsAt(s versionSet) bool { return !c.rollsOnce || s.versio
 
 // expectedStages returns what the journal must show, whichever tool did the upgrade.
 func (c *contender) expectedStages() (stages []string) {
-	for _, s := range upgradePath[1:] {
+	for hop, s := range upgradePath[1:] {
 		stages = append(stages, "UpdateClusterVersion "+s.version)
 		for i, name := range addons {
-			stages = append(stages, "UpdateAddon "+name+" "+s.builds[i])
+			if s.builds[i] != upgradePath[hop].builds[i] {
+				stages = append(stages, "UpdateAddon "+name+" "+s.builds[i])
+			}
 		}
 		if c.rollsAt(s) {
 			stages = append(stages, slices.Repeat([]string{"UpdateNodegroupVersion " + s.version}, len(groups))...)

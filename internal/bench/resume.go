@@ -43,7 +43,7 @@ var (
 
 // measureResume measures how soon work resumes after a worker is killed. Each kill has its own run and worker.
 func (b *bench) measureResume(ctx context.Context) ([]row, error) {
-	if err := b.warmUp(ctx); err != nil {
+	if err := b.warmUp(ctx, "resume"); err != nil {
 		return nil, err
 	}
 	kills := slices.Concat(killsDuringWaits, killsBetweenSteps)

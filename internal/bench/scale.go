@@ -36,7 +36,7 @@ type scaleGroup struct {
 // measureScale upgrades a large group and a small one at the same time. Each has its own worker, and so its own rate
 // limiter.
 func (b *bench) measureScale(ctx context.Context) ([]row, error) {
-	if err := b.warmUp(ctx); err != nil {
+	if err := b.warmUp(ctx, "scale"); err != nil {
 		return nil, err
 	}
 	many, few := &scaleGroup{}, &scaleGroup{}

@@ -146,8 +146,8 @@ var lightClusterStages = []string{
 }
 
 // warmUp starts the API server that light clusters move to, so that no measurement includes its start.
-func (b *bench) warmUp(ctx context.Context) error {
-	cluster := b.lightCluster("warm-up", homeRegion)
+func (b *bench) warmUp(ctx context.Context, part string) error {
+	cluster := b.lightCluster(part+"-warm-up", homeRegion)
 	cluster.Version = finalVersion
 	return errors.Join(b.control.AddCluster(ctx, cluster), b.control.RemoveCluster(ctx, cluster.Name))
 }
