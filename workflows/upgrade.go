@@ -70,6 +70,7 @@ func upgradeMessage(in api.UpgradeInput, p *api.Plan) string {
 // upgradeOrder lists the stages of one hop. Each finishes before the next starts.
 func (u *upgradeRun) upgradeOrder(hop plan.Hop) run.Stages {
 	return run.Stages{
+		restoreUpdateConfigs(u.Run),
 		u.holdNodePools(hop), u.recordHooks(hop),
 		u.hooksAt(api.BeforeControlPlane), u.releasesAt(api.BeforeControlPlane), run.Always(u.replanBeforeControlPlane),
 		run.Always(u.Gate.Check),
