@@ -147,7 +147,7 @@ func newRun(book Runbook) *Run {
 
 // start checks the request, registers the handlers, and records the memo and the search attributes.
 func (r *Run) start(ctx workflow.Context, book Runbook) error {
-	status := func() (api.Status, error) { return r.Status, nil }
+	status := func() (api.Status, error) { return r.answerStatus(ctx), nil }
 	options := workflow.QueryHandlerOptions{Description: "The plan, each step, and what is being waited for"}
 	if err := workflow.SetQueryHandlerWithOptions(ctx, api.StatusQuery, status, options); err != nil {
 		return err
