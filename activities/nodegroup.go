@@ -5,7 +5,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -51,40 +50,6 @@ func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want a
 				return attempt.AWS.UpdateNodeGroupConfig(ctx, attempt.Name, want.Name, have,
 					plan.ConfigAfter(have, want.NodeConfig), attempt.RequestToken())
 			})
-	})
-}
-
-// StartNodeGroupRoll asks EKS to replace a managed node group's nodes. It returns nil if the group is already on the
-// target version.
-func (a *Activities) StartNodeGroupRoll(
-	ctx context.Context, call Call, update plan.VersionUpdate,
-) (*api.Operation, error) {
-	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
-		return startUpdate(ctx, attempt, update.Resource, matchVersion(update), func() (*types.Update, error) {
-			if _, err := attempt.Describe(ctx); err != nil {
-				return nil, err
-			}
-			group, err := attempt.AWS.NodeGroup(ctx, attempt.Name, update.Name)
-			if err != nil {
-				return nil, err
-			}
-			have := observe.NodeGroupOf(*group).Spec
-			to := api.MinorOf(update.To)
-			onImage := have.Version == to && update.Image.IsMetBy(have.ReleaseVersion)
-			onVersion := update.CustomAMI || have.Version > to || onImage
-			onTemplate := update.TemplateVersion == "" || update.TemplateVersion == have.LaunchTemplate.Version
-			if onVersion && onTemplate && !update.Retry {
-				return nil, nil
-			}
-			roll := aws.NodeGroupRoll{TemplateVersion: update.TemplateVersion, Force: update.Force}
-			if !update.CustomAMI {
-				roll.Version, roll.Release = update.To, update.Image.Release
-			}
-			if onImage && roll.Release != "" {
-				roll.Release = have.ReleaseVersion // Somebody may have patched it since the plan.
-			}
-			return attempt.AWS.UpdateNodeGroupVersion(ctx, attempt.Name, group, roll, attempt.RequestToken())
-		})
 	})
 }
 

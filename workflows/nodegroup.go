@@ -7,7 +7,6 @@ import (
 
 	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
@@ -98,33 +97,6 @@ func growSuccessor(ctx workflow.Context, s run.Step, successor string, node node
 			return err
 		}
 	}
-}
-
-// rollNodeGroup updates a group straight to the target version. EKS does not document whether a group may skip minors,
-// so if it refuses, the group goes through them one by one.
-func (u *upgradeRun) rollNodeGroup(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
-	from := api.MinorOf(update.From)
-	to := api.MinorOf(update.To)
-	refusal := s.UpdateEKS(ctx, u.Timeouts.NodeGroup, acts.StartNodeGroupRoll, update)
-	if !run.HasKind(refusal, problem.Rejected) || update.CustomAMI || to-from < 2 {
-		return refusal
-	}
-	for v := from + 1; v < to; v++ {
-		between := plan.VersionUpdate{
-			Resource: update.Resource, From: (v - 1).String(), To: v.String(), Force: update.Force,
-		}
-		err := s.UpdateEKS(ctx, u.Timeouts.NodeGroup, acts.StartNodeGroupRoll, between)
-		if v == from+1 && run.HasKind(err, problem.Rejected) {
-			return refusal // Skipping minors was not the cause, and EKS may refuse any version but the cluster's.
-		}
-		if err != nil {
-			return err
-		}
-		if err := u.SafePoint(ctx); err != nil {
-			return err
-		}
-	}
-	return s.UpdateEKS(ctx, u.Timeouts.NodeGroup, acts.StartNodeGroupRoll, update)
 }
 
 // drainNode drains a node. It reports whether any pod came back to it, and so moves only when the node is terminated.
