@@ -3,6 +3,7 @@
 apiVersion: eksflow/v1
 kind: Upgrade
 soak: 30m
+maxSurge: 25%
 
 releases:
   - name: karpenter

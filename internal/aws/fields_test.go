@@ -142,9 +142,8 @@ func TestEveryFileFieldReachesEKS(t *testing.T) {
 			nil, func() error {
 				return errorOf(s.UpdateClusterSettings(ctx, "c", settings, token))
 			}},
-		{"/clusters/c/node-groups", group, map[string]string{"name": "nodegroupName", "version": ""}, func() error {
-			return s.CreateNodeGroup(ctx, "c", group, token)
-		}},
+		{"/clusters/c/node-groups", group, map[string]string{"name": "nodegroupName", "version": "", "maxSurge": ""},
+			func() error { return s.CreateNodeGroup(ctx, "c", group, token) }},
 		{"/clusters/c/node-groups/g/update-config", group.NodeConfig,
 			map[string]string{"labels/key": "labels/addOrUpdateLabels/key", "taints/0": "taints/addOrUpdateTaints/0"},
 			func() error {
@@ -215,7 +214,8 @@ func TestEveryFileFieldIsObservedFromEKS(t *testing.T) {
 	}
 	cluster := requireObserved(t, server, "GET /clusters/c", "cluster", "", createOnly,
 		func() (*ekstypes.Cluster, error) { return s.Cluster(ctx, "c") }, observe.ClusterOf)
-	group := requireObserved(t, server, "GET /clusters/c/node-groups/g", "nodegroup", `"nodegroupName":"Name",`, nil,
+	group := requireObserved(t, server, "GET /clusters/c/node-groups/g", "nodegroup", `"nodegroupName":"Name",`,
+		map[string]string{"maxSurge": ""},
 		func() (*ekstypes.Nodegroup, error) { return s.NodeGroup(ctx, "c", "g") }, observe.NodeGroupOf)
 	profile := requireObserved(t, server, "GET /clusters/c/fargate-profiles/p", "fargateProfile",
 		`"fargateProfileName":"Name",`, nil,

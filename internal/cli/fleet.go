@@ -25,11 +25,12 @@ func (a *app) fleetCommand() *cobra.Command {
 	return command
 }
 
-// fleetFlags say how much of a fleet file to run.
+// fleetFlags say how much of a fleet file to run, and override some of it.
 type fleetFlags struct {
 	to          api.Target
 	skipBlocked bool
 	untilStage  string
+	maxSurge    api.Surge
 }
 
 func (f *fleetFlags) add(flags *pflag.FlagSet) {
@@ -72,6 +73,7 @@ func (f *fleetFlags) input(path string, patch bool, run runFlags) (in api.FleetI
 		return in, err
 	}
 	in.Fleet.Version = cmp.Or(f.to, in.Fleet.Version)
+	in.Fleet.Upgrade.MaxSurge = cmp.Or(f.maxSurge, in.Fleet.Upgrade.MaxSurge)
 	if patch {
 		in.Fleet = in.Fleet.AsPatch()
 	}
@@ -132,6 +134,7 @@ func (a *app) fleetRunCommand(patch bool, command *cobra.Command) *cobra.Command
 		fleet.addTarget(flags, "target `version`, in place of the file's: such as 1.34, or current or next")
 	}
 	fleet.add(flags)
+	addSurgeFlag(flags, &fleet.maxSurge)
 	flags.BoolVar(&fresh, "fresh", false,
 		"take the newest images and add-on versions, not those of an unfinished rollout")
 	run.add(flags)

@@ -30,13 +30,15 @@ func TestFleetFlagsReplaceTheFilesVersion(t *testing.T) {
 			in.Fleet.Upgrade.Patching)
 		require.True(t, in.SkipBlocked && in.Fresh)
 
-		f.eksflow(exitOK, "fleet upgrade --to next -f "+file)
+		f.eksflow(exitOK, "fleet upgrade --to next --max-surge 33% -f "+file)
+		require.Equal(t, api.SurgePercent(33), lastInput[api.FleetInput](f).Fleet.Upgrade.MaxSurge)
 		require.Equal(t, api.Next, lastInput[api.FleetInput](f).Fleet.Version)
 		require.Empty(t, lastInput[api.FleetInput](f).Fleet.Upgrade.NodeImages)
 
 		for flags, want := range map[string]string{
 			"--until-stage canry": `--until-stage: the fleet has no stage "canry"`,
 			"--until-stage=":      "give a stage's name",
+			"--max-surge 0":       "is not a surge",
 			"--to=":               "give a version",
 		} {
 			require.Contains(t, f.eksflow(exitBadInput, "fleet upgrade -f "+file+" "+flags), want)
@@ -74,6 +76,7 @@ func TestBadScheduleIsRefusedBeforeTemporalIsAsked(t *testing.T) {
 			fleet + " --cron 0 3 * * 2":                 "put the cron expression in quotes",
 			broken + " --cron @daily":                   "stages[0].clusters[0].region",
 			"shop --cron @daily --skip-blocked":         "--skip-blocked is only for a schedule of a fleet",
+			fleet + " --max-surge 5":                    "--cron: is missing",
 			"--cron @daily":                             "give a fleet file with -f, or a cluster's name",
 		} {
 			require.Contains(t, f.eksflow(exitBadInput, "schedule create "+flags), want)

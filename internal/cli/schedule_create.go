@@ -102,7 +102,7 @@ func (f *scheduleFlags) request(command *cobra.Command, args []string) (r reques
 		subject, misplaced = "one cluster; a fleet has its options in its file", &f.clusterOnly
 	}
 	misplaced.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && flag.Name != "file" {
+		if flag.Changed && flag.Name != "file" && flag.Name != "max-surge" {
 			err = fmt.Errorf("--%s is only for a schedule of %s", flag.Name, subject)
 		}
 	})
@@ -116,6 +116,7 @@ func (f *scheduleFlags) request(command *cobra.Command, args []string) (r reques
 	case f.patch.file == "":
 		return r, errors.New("give a fleet file with -f, or a cluster's name")
 	}
+	f.fleet.maxSurge = f.patch.MaxSurge
 	in, err := f.fleet.input(f.patch.file, !f.upgradeFleet && f.fleet.to == 0, f.common.run)
 	in.Scheduled = true
 	return fleetRequest(in, f.common.run), err

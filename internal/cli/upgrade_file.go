@@ -93,7 +93,12 @@ func override[T any](flags *pflag.FlagSet, name string, setting *T, given T) {
 // forRollback drops what an upgrade file says about the way forward, so that the same file serves both directions.
 func forRollback(o api.UpgradeOptions) api.UpgradeOptions {
 	maps.DeleteFunc(o.Addons, func(_ string, choice api.AddonChoice) bool { return !choice.Skip })
-	maps.DeleteFunc(o.NodeGroups, func(_ string, choice api.NodeGroupChoice) bool { return !choice.Skip })
+	for name, choice := range o.NodeGroups {
+		o.NodeGroups[name] = api.NodeGroupChoice{Skip: choice.Skip, MaxSurge: choice.MaxSurge}
+	}
+	maps.DeleteFunc(o.NodeGroups, func(_ string, choice api.NodeGroupChoice) bool {
+		return choice == api.NodeGroupChoice{}
+	})
 	o.ReplaceAL2 = false
 	o.NodeRolls = ""
 	o.Soak = 0

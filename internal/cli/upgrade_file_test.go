@@ -16,8 +16,9 @@ func TestFlagsGoOverAnUpgradeFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "upgrade.yaml")
 	require.NoError(t, os.WriteFile(path, []byte(`{apiVersion: eksflow/v1, kind: Upgrade, soak: 1h, steady: 5m,
   maxParallelNodeGroups: 3, rollSelfManaged: true, waive: ["pdb:a"],
-  addons: {coredns: {version: latest}, b: {skip: true}},
-  nodeGroups: {web: {launchTemplateVersion: 7}}, hooks: [{name: a, when: afterNodes, url: "https://example.com"}]}`),
+  addons: {coredns: {version: latest}, b: {skip: true}}, maxSurge: 33%,
+  nodeGroups: {web: {launchTemplateVersion: 7}, db: {force: true, maxSurge: 1}},
+  hooks: [{name: a, when: afterNodes, url: "https://example.com"}]}`),
 		0o600))
 	options := func(prepare func(api.UpgradeOptions) api.UpgradeOptions, args ...string) api.UpgradeOptions {
 		var f upgradeFlags
@@ -32,7 +33,10 @@ func TestFlagsGoOverAnUpgradeFile(t *testing.T) {
 	}
 
 	o := options(func(o api.UpgradeOptions) api.UpgradeOptions { return o },
-		"--steady", "30s", "--waive", "pdb:b", "--roll-self-managed=false", "--force-node-group", "web")
+		"--steady", "30s", "--waive", "pdb:b", "--roll-self-managed=false", "--force-node-group", "web,db",
+		"--max-surge", "5")
+	require.Equal(t, api.Surge(5), o.MaxSurge)
+	require.Equal(t, api.Surge(1), o.NodeGroups["db"].MaxSurge)
 	require.Nil(t, o.Steady, "the default was asked for")
 	require.False(t, o.RollSelfManaged)
 	require.Equal(t, api.Duration(time.Hour), o.Soak)
@@ -43,7 +47,9 @@ func TestFlagsGoOverAnUpgradeFile(t *testing.T) {
 
 	o = options(forRollback)
 	require.Equal(t, map[string]api.AddonChoice{"b": {Skip: true}}, o.Addons)
-	require.Empty(t, o.NodeGroups, "the file's template version is the new one")
+	require.Equal(t, map[string]api.NodeGroupChoice{"db": {MaxSurge: 1}}, o.NodeGroups,
+		"the file's template version is the new one")
+	require.Equal(t, api.SurgePercent(33), o.MaxSurge)
 	require.Empty(t, o.Hooks)
 	require.Zero(t, o.Soak)
 	require.True(t, o.RollSelfManaged)

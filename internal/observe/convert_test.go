@@ -78,7 +78,7 @@ func TestEveryFileFieldIsReadFromEKS(t *testing.T) {
 			ClusterOf(filled[types.Cluster]()),
 			[]string{".Spec.AccessConfig.BootstrapClusterCreatorAdminPermissions", ".Spec.BootstrapSelfManagedAddons"},
 		},
-		"node group":      {NodeGroupOf(filled[types.Nodegroup]()), nil},
+		"node group":      {NodeGroupOf(filled[types.Nodegroup]()), []string{".Spec.MaxSurge"}},
 		"Fargate profile": {FargateProfileOf(filled[types.FargateProfile]()), nil},
 		"add-on":          {AddonOf(filled[types.Addon]()), []string{".Spec.AddonSettings.ResolveConflicts"}},
 		"access entry":    {AccessEntryOf(filled[aws.AccessEntry]()), []string{".Status", ".Issues"}},

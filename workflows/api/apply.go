@@ -7,7 +7,8 @@ type ApplyInput struct {
 	Spec Cluster `json:"spec"`
 	// Prune removes what eksflow made and the file no longer has.
 	Prune bool `json:"prune,omitempty"`
-	// UpgradeStrategy applies if the file raises the cluster's version.
+	// UpgradeStrategy applies if the file raises the cluster's version. MaxSurge applies to any group that is rolled
+	// or deleted.
 	UpgradeStrategy
 	RunOptions
 }

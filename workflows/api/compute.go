@@ -15,6 +15,7 @@ type NodeGroup struct {
 	NodeConfig
 	LaunchTemplate LaunchTemplate    `json:"launchTemplate,omitzero" doc:"A new version rolls the group. Another template replaces it."`
 	Tags           map[string]string `json:"tags,omitempty"`
+	MaxSurge       Surge             `json:"maxSurge,omitempty" doc:"How many nodes are replaced at once when an apply rolls or replaces the group: a count, or a share such as 33%. EKS does not store it."`
 }
 
 // NodeShape has the fields of a group that EKS cannot change. A change here replaces the group.

@@ -74,6 +74,7 @@ type Member struct {
 	ClusterRef
 	TaskQueue    string                     `json:"taskQueue,omitempty" doc:"The task queue of the workers that can reach it. The fleet's own, if left out."`
 	Skip         bool                       `json:"skip,omitempty" doc:"Leave it alone."`
+	MaxSurge     Surge                      `json:"maxSurge,omitempty" doc:"Takes the place of the fleet's maxSurge."`
 	Addons       map[string]AddonChoice     `json:"addons,omitempty"`
 	NodeGroups   map[string]NodeGroupChoice `json:"nodeGroups,omitempty"`
 	NodePools    map[string]NodePoolChoice  `json:"nodePools,omitempty"`

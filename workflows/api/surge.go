@@ -41,13 +41,29 @@ func (s Surge) String() string {
 	return strconv.Itoa(int(s))
 }
 
+// SchemaPattern returns the regular expression that a surge in a file matches.
+func (Surge) SchemaPattern() string { return `^(100|[1-9][0-9]?) ?%?$` }
+
 // MarshalText implements encoding.TextMarshaler.
 func (s Surge) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalJSON accepts a count as a number too, as a request may have it.
+func (s *Surge) UnmarshalJSON(data []byte) error {
+	text := string(data)
+	if text == "null" {
+		return nil
+	}
+	if unquoted, err := strconv.Unquote(text); err == nil {
+		text = unquoted
+	}
+	return s.UnmarshalText([]byte(text))
+}
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (s *Surge) UnmarshalText(data []byte) error {
 	digits, isShare := strings.CutSuffix(strings.TrimSpace(string(data)), "%")
-	n, err := strconv.Atoi(strings.TrimSpace(digits))
+	// A generator that has only floats writes 4 as 4.0.
+	n, err := strconv.Atoi(strings.TrimSuffix(strings.TrimSpace(digits), ".0"))
 	if err != nil || n < 1 || n > MaxSurgeNodes {
 		return fmt.Errorf("%.40q is not a surge; write a count from 1 to %d, or a share from 1%% to 100%%", data,
 			MaxSurgeNodes)

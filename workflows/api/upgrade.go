@@ -97,5 +97,5 @@ type NodeGroupChoice struct {
 	// Force replaces its nodes even if a PodDisruptionBudget refuses an eviction.
 	Force bool `json:"force,omitempty"`
 	// MaxSurge takes the place of the upgrade's.
-	MaxSurge Surge `json:"maxSurge,omitempty"`
+	MaxSurge Surge `json:"maxSurge,omitempty" doc:"How many of this group's nodes are replaced at once: a count, or a share such as 33%."`
 }

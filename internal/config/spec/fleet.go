@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/eksflow/eksflow/workflows/api"
@@ -9,6 +10,7 @@ import (
 // MemberOptions returns the options of one member's upgrade. The fleet's add-on choices go in its Rollout.
 func MemberOptions(f api.Fleet, m api.Member) api.UpgradeOptions {
 	o := f.Upgrade.UpgradeOptions
+	o.MaxSurge = cmp.Or(m.MaxSurge, o.MaxSurge)
 	o.Addons = m.Addons
 	o.NodeGroups = m.NodeGroups
 	if len(m.NodePools) > 0 {

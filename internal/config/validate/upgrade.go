@@ -65,7 +65,7 @@ func checkUpgradeOptions(ps *strict.Problems, o api.UpgradeOptions) {
 		optional(ps, "nodeGroups."+name+".launchTemplateVersion", choice.LaunchTemplateVersion, templateVersion,
 			aTemplateVersion)
 		if choice.Skip && choice != (api.NodeGroupChoice{Skip: true}) {
-			ps.Add("nodeGroups."+name, "has skip, and also launchTemplateVersion or force; keep one")
+			ps.Add("nodeGroups."+name, "has skip, and also launchTemplateVersion, force or maxSurge; keep one")
 		}
 	}
 	checkFreshness(ps, "nodeImages", o.NodeImages)

@@ -41,6 +41,12 @@ func TestMistakesAreNamedTogether(t *testing.T) {
 		`{` + shop + `,"version":"1.34.1"}`:                            {`version: "1.34.1" is not an EKS version`},
 		`{` + shop + `,"version":"1.34","lockTimeout":60}`:             {`lockTimeout: "60" is not a duration`},
 		`{` + shop + `,"version":"1.34","maxParallelNodeGroups":1.5}`:  {`must be a whole number`},
+		`{` + shop + `,"version":"1.34","maxSurge":0,"nodeGroups":{"a":{"maxSurge":0.33}}}`: {
+			`maxSurge: "0" is not a surge`, `nodeGroups.a.maxSurge: "0.33" is not a surge`,
+		},
+		`{` + shop + `,"version":"1.34","maxSurge":5,"nodeGroups":{"a":{"maxSurge":"5%","skip":true}}}`: {
+			`nodeGroups.a: has skip, and also`,
+		},
 		`{` + shop + `,"version":"1.34","addons":{"a":{"version":"x"}}}`: {
 			`addons.a.version: "x" is not default, latest`,
 		},
@@ -90,4 +96,13 @@ func TestMisspeltApprovalIsNoBlanketApproval(t *testing.T) {
 		require.NoError(t, json.Unmarshal([]byte(input), &approval))
 		require.Equal(t, valid, approval.Validate() == nil, input)
 	}
+}
+
+func TestGoCallersSurgeIsChecked(t *testing.T) {
+	in := api.UpgradeInput{Cluster: api.ClusterRef{Name: "shop", Region: "us-west-2"}, Version: 34}
+	in.MaxSurge = api.SurgePercent(150)
+	sent, err := json.Marshal(in)
+	require.NoError(t, err)
+	_, err = decodeUpgrade(t, string(sent))
+	require.ErrorContains(t, err, `maxSurge: "150%" is not a surge`)
 }
