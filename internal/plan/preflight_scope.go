@@ -34,6 +34,8 @@ type PreflightScope struct {
 	ScalingGroups map[string][]string `json:"scalingGroups,omitempty"`
 	// TemplateVersions has the launch template version that a group moves to, if one was given.
 	TemplateVersions map[string]string `json:"templateVersions,omitempty"`
+	// Surges has the surge of each managed or self-managed group that is rolled, if the request gives one.
+	Surges map[string]api.Surge `json:"surges,omitempty"`
 	// MaxParallelGroups is how many groups roll at once. Zero means one.
 	MaxParallelGroups int `json:"maxParallelGroups,omitempty"`
 	// NonDriftingPools are the NodePools whose nodes do not follow the control plane.

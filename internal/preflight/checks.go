@@ -37,6 +37,7 @@ var checks = []check{
 	networkAddressFormatCheck,
 	versionChangesCheck,
 	singleReplicaCheck,
+	surgeOutageCheck,
 	barePodCheck,
 	placementCheck,
 	dataLossCheck,

@@ -98,7 +98,11 @@ func (s *clusterState) readManagedGroup(ctx context.Context, name string, nodes 
 	if err != nil {
 		return nodeSource{}, err
 	}
-	return managedSource(name, observe.NodeGroupOf(*described).Spec, managedNodesOf(nodes, name)), nil
+	group := observe.NodeGroupOf(*described)
+	if override, needed := plan.OverrideFor(group, s.Scope.Surges[name]); needed {
+		group.Spec.UpdateConfig = plan.WithSurge(group.Spec.UpdateConfig, override.Temporary)
+	}
+	return managedSource(name, group.Spec, managedNodesOf(nodes, name)), nil
 }
 
 func managedSource(name string, group api.NodeGroup, nodes []*node) nodeSource {
@@ -108,7 +112,7 @@ func managedSource(name string, group api.NodeGroup, nodes []*node) nodeSource {
 		begun: hasMixedKubelets(nodes), template: group.LaunchTemplate,
 	}
 	if percent := group.UpdateConfig.MaxUnavailablePercentage; percent != nil {
-		source.atOnce = ceilDiv(len(nodes)*int(*percent), 100)
+		source.atOnce = api.SurgePercent(int(*percent)).Of(len(nodes))
 	}
 	if group.UpdateConfig.UpdateStrategy == types.NodegroupUpdateStrategiesMinimal {
 		source.method = minimalRoll
@@ -126,14 +130,21 @@ func (s *clusterState) readSelfManagedGroup(
 	own := nodesWhere(nodes, func(n *node) bool { return slices.Contains(s.Scope.ScalingGroups[name], n.Name) })
 	source := nodeSource{
 		object: api.Resource{Kind: api.ResourceScalingGroup, Name: name}.String(), method: selfManagedRoll, nodes: own,
-		subnets: strings.Fields(strings.ReplaceAll(awssdk.ToString(group.VPCZoneIdentifier), ",", " ")), atOnce: 1,
-		begun: group.Tag(observe.SurgeTag) != "",
+		subnets: strings.Fields(strings.ReplaceAll(awssdk.ToString(group.VPCZoneIdentifier), ",", " ")),
+		atOnce:  peakOfWaves(s.Scope.Surges[name], len(own)), begun: group.Tag(observe.SurgeTag) != "",
 	}
 	if template := group.Template(); template != nil {
 		source.template.ID = awssdk.ToString(template.LaunchTemplateId)
 		source.template.Version = awssdk.ToString(template.Version)
 	}
 	return source, nil
+}
+
+// peakOfWaves returns the most extra nodes that eksflow's own roll has: those of the wave that drains, and of the next,
+// which boot meanwhile. The canary comes first, alone.
+func peakOfWaves(surge api.Surge, nodes int) int {
+	wave := plan.BatchSize(surge, nodes)
+	return min(max(1+wave, min(2*wave, nodes-1)), nodes)
 }
 
 // replacementSource describes a new group that starts at the size of the one that it replaces, unless it has its own.

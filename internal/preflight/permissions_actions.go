@@ -46,6 +46,7 @@ func (a *awsChecker) checkAction(ctx context.Context) (known bool) {
 		withIntent(ctx, a.action, a.updateAddon, plan.UpdateAddon, plan.ConfigureAddon),
 		withIntent(ctx, a.action, a.installAddon, plan.InstallAddon, plan.InstallNetworkAddon),
 		withIntent(ctx, a.action, a.rollGroup, plan.RollNodeGroup),
+		withIntent(ctx, a.action, a.restoreUpdateConfig, plan.RestoreUpdateConfig),
 		withIntent(ctx, a.action, a.replaceGroup, plan.ReplaceNodeGroup),
 		withIntent(ctx, a.action, a.createGroup, plan.CreateNodeGroup),
 		withIntent(ctx, a.action, a.configureGroup, plan.ConfigureNodeGroup),
@@ -116,6 +117,25 @@ func (a *awsChecker) rollGroup(ctx context.Context, update plan.VersionUpdate) {
 		group.LaunchTemplate.Version = cmp.Or(update.TemplateVersion, group.LaunchTemplate.Version)
 		a.tryGroupLaunch(ctx, group)
 	}
+	if group := plan.FindObserved(a.State.NodeGroups, update.Name); group != nil {
+		if _, needed := plan.OverrideFor(*group, update.MaxSurge); needed {
+			a.changeUpdateConfig(ctx, *group, "eks:TagResource", "eks:UntagResource")
+		}
+	}
+}
+
+func (a *awsChecker) restoreUpdateConfig(ctx context.Context, name string) {
+	if group := plan.FindObserved(a.State.NodeGroups, name); group != nil {
+		a.changeUpdateConfig(ctx, *group, "eks:UntagResource")
+	}
+}
+
+// changeUpdateConfig checks the change of a group's updateConfig, and some calls on the tag that records it.
+func (a *awsChecker) changeUpdateConfig(ctx context.Context, group plan.Observed[api.NodeGroup], tagActions ...string) {
+	a.simulateOnGroup(ctx, group.ID, "eks:UpdateNodegroupConfig")
+	a.simulate(ctx, aws.Permission{
+		Actions: tagActions, Resource: group.ARN, Tags: knownTags(group.Tags), TagKeys: []string{plan.UpdateConfigTag},
+	})
 }
 
 func (a *awsChecker) tryGroupLaunch(ctx context.Context, group api.NodeGroup) {

@@ -109,3 +109,16 @@ func TestActionOfAnUnknownKindIsListedAsNotChecked(t *testing.T) {
 	require.Equal(t, []string{`permissions: eksflow has no permission check for "Restart web"`},
 		plan.NotCheckedLines(&checked.Plan))
 }
+
+func TestSurgeNeedsItsPermissionsOnlyIfItChangesTheGroup(t *testing.T) {
+	for surge, want := range map[api.Surge]expected{0: passes, 1: passes, 3: blocks("eks:UpdateNodegroupConfig")} {
+		f := newFakeCluster(t)
+		f.denied = []string{"eks:UpdateNodegroupConfig"}
+		group := plan.Observed[api.NodeGroup]{ID: "web", ARN: "web"}
+		group.Spec.ScalingConfig.DesiredSize = new(int32(6))
+		request := PermissionsRequest{State: plan.State{NodeGroups: []plan.Observed[api.NodeGroup]{group}}}
+		update := plan.VersionUpdate{Resource: api.Resource{Name: "web"}, MaxSurge: surge}
+		roll := plan.RollNodeGroup.New(update.Resource, update, api.Change{Title: "Roll web"})
+		requireFindings(t, checkPermissionsOf(t, f, request, roll).Blockers(), want)
+	}
+}

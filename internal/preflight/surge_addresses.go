@@ -148,11 +148,15 @@ func (r surgeRoom) surgesOf(source nodeSource) (surges []surge) {
 		return []surge{{nodes, subnets, 0, source.atOnce}}
 	case managedRoll:
 		perZone = max(2, ceilDiv(source.atOnce, len(subnetsByZone)))
-	case selfManagedRoll:
+	case selfManagedRoll: // Each zone's share follows.
 	}
 	for _, zone := range slices.Sorted(maps.Keys(subnetsByZone)) {
 		elsewhere := func(n *node) bool { return n.labels[corev1.LabelTopologyZone] != zone }
-		if inZone := slices.DeleteFunc(slices.Clone(nodes), elsewhere); len(inZone) > 0 {
+		inZone := slices.DeleteFunc(slices.Clone(nodes), elsewhere)
+		if source.method == selfManagedRoll {
+			perZone = ceilDiv(source.atOnce*len(inZone), len(nodes))
+		}
+		if len(inZone) > 0 {
 			surges = append(surges, surge{inZone, subnetsByZone[zone], required, perZone})
 		}
 	}
@@ -227,7 +231,7 @@ func (r surgeRoom) checkDemands(demands []addressDemand) []api.Finding {
 	if free >= likely {
 		return nil
 	}
-	return []api.Finding{newFinding(api.SeverityWarning, object, fix,
+	return []api.Finding{newFinding(api.SeverityWarning, object, "lower --max-surge, "+fix,
 		"the new nodes of %s may take about %s while the old ones still run, and it has %d",
 		text.JoinFirst(sources, maxNames), freeAddresses(likely), free)}
 }

@@ -165,3 +165,17 @@ func TestPoolSurgesByItsTightestStandingBudget(t *testing.T) {
 		require.Equal(t, want, pool.driftBudget(25), budgets)
 	}
 }
+
+func TestOwnWavesWarnOfTwoWavesAndBlockOnlyForOneNode(t *testing.T) {
+	for _, test := range []struct {
+		surge       api.Surge
+		nodes, want int
+	}{{0, 0, 0}, {0, 1, 1}, {0, 5, 2}, {0, 96, 20}, {api.SurgePercent(33), 96, 64}, {50, 6, 6}} {
+		require.Equal(t, test.want, peakOfWaves(test.surge, test.nodes), test)
+	}
+	source := groupWith(api.UpdateConfig{}, "a", "a", "a", "a", "b", "b", "b", "b")
+	source.method, source.atOnce = selfManagedRoll, peakOfWaves(3, 8)
+	requireFindings(t, roomFor(90, source).check())
+	requireFindings(t, roomFor(3, source).check(), warns("may take about 90 free addresses"))
+	requireFindings(t, roomFor(2, source).check(), blocks("at least 3"))
+}

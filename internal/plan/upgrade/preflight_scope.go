@@ -20,10 +20,14 @@ func (u *planner) preflightScope() plan.PreflightScope {
 	}
 	r.MaxParallelGroups = u.MaxParallelNodeGroups
 	r.TemplateVersions = map[string]string{}
+	r.Surges = map[string]api.Surge{}
 	for _, hop := range u.hops {
 		for _, update := range hop.nodeGroups {
 			if update.TemplateVersion != "" {
 				r.TemplateVersions[update.Name] = update.TemplateVersion
+			}
+			if update.MaxSurge != 0 {
+				r.Surges[update.Name] = update.MaxSurge
 			}
 			if update.Force {
 				r.Forced = append(r.Forced, update.Name)
