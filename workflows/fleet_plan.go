@@ -125,6 +125,9 @@ func (f *fleetRun) recordPlan(m member, result api.Result) {
 	row.Changes = len(p.Actions)
 	row.PlanHash = p.Hash
 	row.Soaked = result.Soaked
+	if p.Estimate != nil {
+		row.Estimate = p.Estimate.Total
+	}
 	if f.state.Rollout.Patch {
 		m.state.Revision = upgrade.Revision(p.Upgrade)
 	}
@@ -200,7 +203,9 @@ func (f *fleetRun) publishPlan(ctx workflow.Context) error {
 	for _, s := range f.reachableStages() {
 		planned := upgrade.StagePlan{Soaks: !s.status.Passed && s.needsSoak()}
 		for _, m := range s.members(api.ClusterPlanned, api.ClusterBlocked, api.ClusterCurrent) {
-			summary := upgrade.MemberPlan{Label: m.row.Label(), From: m.row.From, To: m.row.To}
+			summary := upgrade.MemberPlan{
+				Label: m.row.Label(), From: m.row.From, To: m.row.To, Estimate: m.row.Estimate,
+			}
 			if m.row.State != api.ClusterCurrent {
 				summary.Hash = m.row.PlanHash
 			}

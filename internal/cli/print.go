@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/estimate"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -204,7 +205,8 @@ func (a *app) printStatus(s snapshot) error {
 		return a.printWaiting(s)
 	}
 	defer a.printRestartAdvice(s)
-	a.print("%s\nRun %s is %s\n", cmp.Or(s.Goal, "No result"), s.WorkflowID, phaseLabel(s.Status))
+	a.print("%s\nRun %s is %s%s\n", cmp.Or(s.Goal, "No result"), s.WorkflowID, phaseLabel(s.Status),
+		timeLeftLine(&s.Status, time.Now()))
 	for _, step := range s.Steps {
 		a.print("%s", stepLine(step))
 		if step.State != api.StepRunning {
@@ -232,6 +234,22 @@ func (a *app) printStatus(s snapshot) error {
 		a.printOutcome(s)
 	}
 	return nil
+}
+
+// timeLeftLine returns the estimate of a run that has begun its work, after a line break. It is empty if there is none.
+func timeLeftLine(s *api.Status, now time.Time) string {
+	left, known := estimate.Left(s, now)
+	switch {
+	case !known:
+	case s.Phase == api.PhaseRunning && left < time.Second:
+		return "\nIt is taking longer than estimated."
+	case s.Phase == api.PhaseRunning:
+		return fmt.Sprintf("\nAbout %s left, until %s.", plan.RoundEstimate(left),
+			now.Add(left).Local().Format("2006-01-02 15:04"))
+	case (s.Phase == api.PhasePaused || s.Phase == api.PhaseBlocked) && left >= time.Second:
+		return fmt.Sprintf("\nAbout %s left once it is resumed.", plan.RoundEstimate(left))
+	}
+	return ""
 }
 
 // phaseLabel returns the run's phase for display, with its outcome or what it waits for.

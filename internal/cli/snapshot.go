@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/eksflow/eksflow/internal/cli/report"
+	"github.com/eksflow/eksflow/internal/plan/estimate"
 	"github.com/eksflow/eksflow/internal/temporal/protocol"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -105,6 +106,8 @@ func (a *app) readSnapshot(ctx context.Context, run runRef) (snapshot, error) {
 		for _, pending := range described.GetPendingActivities() {
 			protocol.ApplyProgress(&s.Status, a.heartbeatProgress(pending))
 		}
+		// The run's own clock stands still between its events, so it cannot see a step overrun.
+		s.ExpectedEnd = estimate.ExpectedEnd(&s.Status, time.Now())
 	}
 	s.restarted = listed.restarted
 	s.lockHolderAdvice = a.lockHolderAdvice(ctx, s.Holder)

@@ -55,7 +55,14 @@ func (c *Cluster) readFargate(ctx context.Context, state *plan.State) error {
 		return nil
 	}
 	pods, err := c.kube.ListFargatePods(ctx)
+	sizes := map[[3]string]int{}
 	for _, pod := range pods {
+		if kube.IsSafelyRecreated(pod) {
+			kind, name := kube.WorkloadOf(pod)
+			workload := [3]string{kind, pod.Namespace, name}
+			sizes[workload]++
+			state.LargestFargateWorkload = max(state.LargestFargateWorkload, sizes[workload])
+		}
 		if !kube.IsSafelyRecreated(pod) && pod.Spec.NodeName != "" {
 			state.UnevictablePods = append(state.UnevictablePods, plan.UnevictablePod{
 				Node: pod.Spec.NodeName, Pod: pod.Namespace + "/" + pod.Name,

@@ -22,7 +22,7 @@ const ownVersionPrefix = "eksflow: "
 func (c *Cluster) ReadLiveVersions(ctx context.Context) (api.LiveVersions, error) {
 	live := api.LiveVersions{Name: c.Name}
 	// Updates come first, so that one that ends in between is refused rather than read too early.
-	running, err := c.listAllRunningUpdates(ctx)
+	running, _, err := c.listAllUpdates(ctx)
 	if err != nil {
 		return live, err
 	}

@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"slices"
+	"strconv"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -44,17 +45,44 @@ func OperationOf(resource api.Resource, update types.Update) api.Operation {
 
 // ListRunningUpdates lists a resource's unfinished updates.
 func (c *Cluster) ListRunningUpdates(ctx context.Context, resource api.Resource) ([]api.Operation, error) {
+	running, _, err := c.listUpdates(ctx, resource)
+	return running, err
+}
+
+// listUpdates lists a resource's unfinished and finished updates.
+func (c *Cluster) listUpdates(
+	ctx context.Context, resource api.Resource,
+) (running []api.Operation, past []plan.PastUpdate, err error) {
 	updates, err := c.AWS.Updates(ctx, c.UpdateScope(resource))
 	if aws.IsNotFound(err) {
-		return nil, nil
+		return nil, nil, nil
 	}
-	var running []api.Operation
 	for _, update := range updates {
-		if !aws.IsUpdateFinished(&update) {
+		if aws.IsUpdateFinished(&update) {
+			past = append(past, pastUpdateOf(resource, update))
+		} else {
 			running = append(running, OperationOf(resource, update))
 		}
 	}
-	return running, err
+	return running, past, err
+}
+
+func pastUpdateOf(resource api.Resource, update types.Update) plan.PastUpdate {
+	past := plan.PastUpdate{
+		Operation: OperationOf(resource, update), CreatedAt: awssdk.ToTime(update.CreatedAt),
+		Succeeded: update.Status == types.UpdateStatusSuccessful,
+	}
+	for _, param := range update.Params {
+		n, _ := strconv.Atoi(awssdk.ToString(param.Value)) // Any other value leaves the surge unknown.
+		switch {
+		case n <= 0:
+		case param.Type == types.UpdateParamTypeMaxUnavailable:
+			past.Surge = api.Surge(n)
+		case param.Type == types.UpdateParamTypeMaxUnavailablePercentage:
+			past.Surge = api.SurgePercent(n)
+		}
+	}
+	return past
 }
 
 // ListOperations lists every EKS operation in progress on the cluster. Fargate profiles are optional, since an upgrade
@@ -83,12 +111,12 @@ func (c *Cluster) readProfiles(ctx context.Context, live *plan.Live) error {
 // readResourcesAndOperations reads updates, since a status lags its update, and statuses, since a creation has no
 // update. Updates come first, so that one that ends in between is counted twice, which is harmless, rather than missed.
 func (c *Cluster) readResourcesAndOperations(ctx context.Context) (plan.Live, error) {
-	running, err := c.listAllRunningUpdates(ctx)
+	running, past, err := c.listAllUpdates(ctx)
 	if err != nil {
 		return plan.Live{}, err
 	}
 	state, err := c.readResources(ctx)
-	state.Running = running
+	state.Running, state.Past.Updates = running, past
 	note := func(kind api.ResourceKind, name, status string) {
 		op := api.Operation{Resource: api.Resource{Kind: kind, Name: name}, Type: status}
 		if isTransitional(status) && !slices.ContainsFunc(running, func(o api.Operation) bool {
@@ -107,14 +135,15 @@ func (c *Cluster) readResourcesAndOperations(ctx context.Context) (plan.Live, er
 	return state, err
 }
 
-func (c *Cluster) listAllRunningUpdates(ctx context.Context) ([]api.Operation, error) {
+// listAllUpdates lists the unfinished updates of the cluster and its resources, and the finished ones, oldest first.
+func (c *Cluster) listAllUpdates(ctx context.Context) (running []api.Operation, past []plan.PastUpdate, err error) {
 	groups, err := c.AWS.NodeGroupNames(ctx, c.Name)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	addons, err := c.AWS.AddonNames(ctx, c.Name)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	resources := []api.Resource{{Kind: api.ResourceControlPlane}}
 	for _, name := range groups {
@@ -123,15 +152,15 @@ func (c *Cluster) listAllRunningUpdates(ctx context.Context) ([]api.Operation, e
 	for _, name := range addons {
 		resources = append(resources, api.Resource{Kind: api.ResourceAddon, Name: name})
 	}
-	var running []api.Operation
 	for _, resource := range resources {
-		updates, err := c.ListRunningUpdates(ctx, resource)
+		unfinished, finished, err := c.listUpdates(ctx, resource)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		running = append(running, updates...)
+		running, past = append(running, unfinished...), append(past, finished...)
 	}
-	return running, nil
+	slices.SortStableFunc(past, func(a, b plan.PastUpdate) int { return a.CreatedAt.Compare(b.CreatedAt) })
+	return running, past, nil
 }
 
 func isTransitional(status string) bool {

@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -73,6 +74,10 @@ func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Add
 		NodeGroups:   convertAll(groups, NodeGroupOf),
 		Addons:       convertAll(addons, AddonOf),
 		StandardOnly: live.Cluster.Spec.UpgradePolicy.SupportType == types.SupportTypeStandard,
+	}
+	live.Past.AddonsModified = map[string]time.Time{}
+	for _, addon := range addons {
+		live.Past.AddonsModified[aws.ToString(addon.AddonName)] = aws.ToTime(addon.ModifiedAt)
 	}
 	return live
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/text"
@@ -40,8 +41,34 @@ func Lines(p *api.Plan) (lines []string) {
 	for _, note := range p.Notes {
 		lines = append(lines, text.OneLine(note))
 	}
+	if p.Estimate != nil {
+		lines = append(lines, "", EstimateLine(p.Estimate))
+		for _, detail := range p.Estimate.Details {
+			lines = append(lines, "  "+text.OneLine(detail))
+		}
+	}
 	return append(lines,
 		PinLines("If Terraform or another tool owns this cluster, set these in its files afterwards:", p.Versions)...)
+}
+
+// EstimateLine returns the sentence that gives an estimate's total.
+func EstimateLine(e *api.Estimate) string {
+	total := "about " + RoundEstimate(time.Duration(e.Total)).String()
+	if time.Duration(e.Total) == api.MaxDuration {
+		total = "30 days or more"
+	}
+	return "Estimated time: " + total + ", not counting any wait for approval or a window."
+}
+
+// RoundEstimate returns a duration for display, without the digits that an estimate cannot back.
+func RoundEstimate(d time.Duration) api.Duration {
+	switch {
+	case d >= 2*time.Hour:
+		return api.Duration(d.Round(5 * time.Minute))
+	case d >= 5*time.Minute:
+		return api.Duration(d.Round(time.Minute))
+	}
+	return api.Duration(d.Round(time.Second))
 }
 
 // PinLines formats versions under a heading. It returns nothing if there are none.

@@ -45,8 +45,11 @@ type State struct {
 	NodePools          []NodePool
 	HasFargateProfiles bool
 	UnevictablePods    []UnevictablePod
+	// LargestFargateWorkload is the most Fargate pods that one workload has.
+	LargestFargateWorkload int
 
-	Hop HopState
+	Hop  HopState
+	Past Past
 }
 
 // UnevictablePod is a Fargate pod that would not be recreated if it were evicted.

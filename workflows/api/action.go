@@ -20,6 +20,7 @@ type Action struct {
 	Intent  json.RawMessage `json:"intent,omitempty"`
 	Deletes Deletes         `json:"deletes,omitzero"`
 	Change
+	Estimate ActionEstimate `json:"estimate,omitzero"`
 	// Digest is a hash of the intent, without the parts that drift.
 	Digest string `json:"digest,omitempty"`
 }

@@ -51,6 +51,8 @@ type FleetCluster struct {
 	To       Version `json:"to,omitempty"`
 	Changes  int     `json:"changes,omitempty"`
 	PlanHash string  `json:"planHash,omitempty"`
+	// Estimate is the total of its plan's estimate.
+	Estimate Duration `json:"estimate,omitempty"`
 	// Detail is the beginning of the message of its last run.
 	Detail string `json:"detail,omitempty"`
 	// WaitingFor is what its running step waits for. Only eksflow status fills it in, from the cluster's own run.

@@ -23,6 +23,8 @@ type Plan struct {
 	Dropped []string `json:"dropped,omitempty"`
 	// Notes are remarks for the operator that are not findings.
 	Notes []string `json:"notes,omitempty"`
+	// Estimate is set if the plan has changes, unless it is a teardown's.
+	Estimate *Estimate `json:"estimate,omitempty"`
 	// Versions are what to put in the owner's files afterwards.
 	Versions []VersionPin `json:"versions,omitempty"`
 	// Upgrade is set if the plan changes the cluster's version, and Teardown if it is a teardown's. Their JSON may

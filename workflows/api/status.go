@@ -34,6 +34,8 @@ type Status struct {
 	PauseRequested bool `json:"pauseRequested,omitempty"`
 	// LastNotification is the ID of the run's latest notification, if it has sent one.
 	LastNotification string `json:"lastNotification,omitempty"`
+	// ExpectedEnd is when the plan's estimate has the run end. It is set only while the run is working.
+	ExpectedEnd time.Time `json:"expectedEnd,omitzero"`
 	Result
 }
 

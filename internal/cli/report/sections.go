@@ -134,6 +134,9 @@ func planSection(run *Run) section {
 	if len(p.Dropped) > 0 {
 		notes = append(notes, "No longer in the file, and kept: "+strings.Join(p.Dropped, ", ")+".")
 	}
+	if p.Estimate != nil {
+		notes = append(append(notes, plan.EstimateLine(p.Estimate)), p.Estimate.Details...)
+	}
 	s.Note = strings.Join(notes, " ")
 	for i, change := range p.Actions {
 		what := textCell(change.Title)

@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/estimate"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -20,7 +22,8 @@ type MemberPlan struct {
 	Label    string
 	From, To api.Version
 	// Hash is empty if the cluster has no changes.
-	Hash string
+	Hash     string
+	Estimate api.Duration
 }
 
 // StagePlan has a stage's clusters, without the skipped ones.
@@ -45,6 +48,7 @@ func PlanFleet(fleet api.Fleet, plans FleetPlans) *plan.Plan {
 	p := &plan.Plan{Plan: api.Plan{Findings: plans.Findings, Notes: plans.Notes}}
 	// reached has the minors that an earlier stage ends on, and changed those that the plan changes a cluster on.
 	reached, changed := map[api.Version]bool{}, map[api.Version]bool{}
+	estimates := map[string][]time.Duration{}
 	for i, planned := range plans.Stages {
 		stage := fleet.Stages[i]
 		stage.Freezes = spec.StageFreezes(fleet, stage)
@@ -62,6 +66,7 @@ func PlanFleet(fleet api.Fleet, plans FleetPlans) *plan.Plan {
 			changed[m.To] = true
 			fields = append(fields, memberField(m))
 			digests = append(digests, m.Hash)
+			estimates[stage.Name] = append(estimates[stage.Name], time.Duration(m.Estimate))
 			oneWay = oneWay || m.From != m.To
 		}
 		for _, m := range planned.Members {
@@ -83,6 +88,7 @@ func PlanFleet(fleet api.Fleet, plans FleetPlans) *plan.Plan {
 	if p.HasChanges() {
 		noteFixedVersions(p, fleet.Upgrade, plans.Fixed, slices.Sorted(maps.Keys(changed)))
 	}
+	estimate.AddToFleet(p, estimates)
 	p.Finalize()
 	return p
 }

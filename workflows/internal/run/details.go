@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/estimate"
 	"github.com/eksflow/eksflow/internal/temporal/protocol"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -23,6 +24,13 @@ const maxFindingsShown = 10
 
 // shortSummary shortens a title for the Web UI's timeline, which shows it as plain text.
 func shortSummary(title string) string { return text.Truncate(text.OneLine(title), maxSummary) }
+
+// answerStatus answers the status query.
+func (r *Run) answerStatus(ctx workflow.Context) api.Status {
+	status := r.Status
+	status.ExpectedEnd = estimate.ExpectedEnd(&status, workflow.Now(ctx))
+	return status
+}
 
 // ShowDetails updates the run's current details in the Web UI.
 func (r *Run) ShowDetails(ctx workflow.Context) {
