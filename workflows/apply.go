@@ -63,6 +63,7 @@ func (a *applyRun) order(p *plan.Plan) run.Stages {
 	upgrade.releases = a.in.Spec.Releases
 	upgrade.fileAddons = a.in.Spec.Addons
 	return run.Stages{
+		restoreUpdateConfigs(r),
 		run.Each(r, plan.CreateCluster, a.createCluster),
 		run.Each(r, plan.EnableAccessEntries, a.changeSettings),
 		run.EachActivity(r, plan.PutAccessEntry, run.AWSWrite, timeouts.Busy, acts.PutAccessEntry),

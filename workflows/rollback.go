@@ -39,7 +39,7 @@ func RollbackCluster(ctx workflow.Context, input validate.Input[api.RollbackInpu
 // drained node but not between stages, since a cluster that is being rolled back is seldom healthy on the way.
 func (u *upgradeRun) rollbackOrder(hop plan.Hop) run.Stages {
 	return run.Stages{
-		u.holdNodePools(hop), u.recordHooks(hop),
+		restoreUpdateConfigs(u.Run), u.holdNodePools(hop), u.recordHooks(hop),
 		run.Each(u.Run, plan.LiftNodePoolHold, u.liftHold), u.controlPlane(hop),
 		u.releasesAt(api.AfterNodes),
 		u.nodeGroups(), u.fargatePods(), u.nodePools(hop), u.selfReplacingNodes(hop),

@@ -21,6 +21,12 @@ func (s *Session) TagEKSResource(ctx context.Context, resourceARN string, tags m
 	return err
 }
 
+// UntagEKSResource removes one tag from an EKS resource.
+func (s *Session) UntagEKSResource(ctx context.Context, resourceARN, key string) error {
+	_, err := s.EKS.UntagResource(ctx, &eks.UntagResourceInput{ResourceArn: &resourceARN, TagKeys: []string{key}})
+	return err
+}
+
 // TagEC2Resource sets one tag on an EC2 resource.
 func (s *Session) TagEC2Resource(ctx context.Context, id, key, value string) error {
 	_, err := s.EC2().

@@ -39,7 +39,6 @@ var indirectActions = map[string]map[string]string{
 		"iam:PassRole":                 "an add-on's role, or a node's",
 		"iam:GetRole":                  "CreateNodegroup checks the node role as the caller",
 		"iam:ListAttachedRolePolicies": "likewise",
-		"eks:TagResource":              "CreateNodegroup with tags",
 		"ec2:CreateFleet":              "LaunchInstances requires it of its caller",
 		"ec2:RunInstances":             "whoever names a launch template must be allowed to launch it",
 		"ec2:CreateTags":               "likewise, if the template has tags",

@@ -48,13 +48,15 @@ func ClusterOf(c types.Cluster) plan.Observed[api.ClusterSettings] {
 	return observed
 }
 
-// NodeGroupOf converts a node group's description to the file's type.
+// NodeGroupOf converts a node group's description to the file's type. Its updateConfig is the group's own, even
+// while a roll overrides it.
 func NodeGroupOf(g types.Nodegroup) plan.Observed[api.NodeGroup] {
 	version := api.MinorOf(awssdk.ToString(g.Version))
 	g.Version = nil
 	observed := toObserved[api.NodeGroup](g, g.NodegroupName, g.NodegroupArn)
 	observed.Spec.Name = cmp.Or(observed.Tags[plan.NameTag], observed.ID)
 	observed.Spec.Version = version
+	observed.Spec.UpdateConfig = plan.OwnUpdateConfig(observed.Spec.UpdateConfig, observed.Tags)
 	return observed
 }
 

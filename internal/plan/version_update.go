@@ -121,9 +121,10 @@ func (m VersionUpdate) Disruptive() bool {
 
 // ApprovalCovers reports whether approving the hop action a also approved other. An approved roll of a group covers a
 // roll between other versions, as when EKS refuses the skew or an interrupted roll resumes. A hold covers every
-// NodePool that the cluster has by then, so any action on pools covers the others.
+// NodePool that the cluster has by then, so any action on pools covers the others. Any approval covers putting back
+// what eksflow has changed for a while.
 func ApprovalCovers(a api.Action, other api.Action) bool {
-	if ChangesNodePools(a) && ChangesNodePools(other) {
+	if ChangesNodePools(a) && ChangesNodePools(other) || RestoreUpdateConfig.Is(other) {
 		return true
 	}
 	if a.Hop == 0 || a.Target != other.Target || !GuardApproval(a.Deletes).Covers(GuardApproval(other.Deletes)) {

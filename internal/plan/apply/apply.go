@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/estimate"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -96,6 +97,7 @@ func Plan(request Request, observed plan.Live) (*plan.Plan, error) {
 	}) {
 		p.Running = nil
 	}
+	estimate.Add(p, live.State, request.UpgradeStrategy)
 	p.Finalize()
 	return p, nil
 }
@@ -183,6 +185,7 @@ func (a *planner) upgradeOnlyPlan() *plan.Plan {
 	rest.Findings = slices.DeleteFunc(a.Findings, func(f api.Finding) bool { return f.IsBlocking() && f.Waiver == "" })
 	a.draft.AddTo(rest)
 	rest.BlockDataLoss(slices.Concat(a.Waive, a.Progress.Waived))
+	estimate.Add(rest, a.live.State, a.UpgradeStrategy)
 	rest.Finalize()
 	return rest
 }

@@ -76,7 +76,10 @@ func immutableDiff(want, have api.NodeGroup) []api.FieldChange {
 }
 
 func (a *planner) planNodeGroups() {
+	a.Actions = append(a.Actions, plan.RestoreActions(a.live.NodeGroups)...)
 	for _, want := range a.Spec.NodeGroups {
+		surge := want.MaxSurge
+		want.MaxSurge = 0 // It says how to change the group, and is no part of it.
 		matches := classifyMatches(a.live.NodeGroups,
 			func(g plan.Observed[api.NodeGroup]) bool { return matchesName(g.ID, g.Spec.Name, want.Name) },
 			func(g plan.Observed[api.NodeGroup]) bool { return len(immutableDiff(want, g.Spec)) == 0 })
@@ -96,14 +99,17 @@ func (a *planner) planNodeGroups() {
 			a.changeGroup(want, *matches.current)
 			a.pinnedReleases[successor] = want.ReleaseVersion
 			a.choices.NodeGroups[successor] = api.NodeGroupChoice{
-				Skip: pinned, LaunchTemplateVersion: want.LaunchTemplate.Version,
+				Skip: pinned, LaunchTemplateVersion: want.LaunchTemplate.Version, MaxSurge: surge,
 			}
 		}
 		for _, old := range slices.Concat(matches.superseded, matches.failed) {
 			a.leaving = append(a.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: old.ID})
 		}
 		for _, old := range matches.superseded {
-			a.Add(a.retireAction(old, successor))
+			a.Add(a.retireAction(old, successor, surge))
+			if surge != 0 { // An upgrade of several hops may roll it first.
+				a.choices.NodeGroups[old.ID] = api.NodeGroupChoice{MaxSurge: surge}
+			}
 		}
 	}
 	for _, existing := range a.live.NodeGroups {
@@ -116,7 +122,7 @@ func (a *planner) planNodeGroups() {
 		if a.Prune {
 			a.leaving = append(a.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: existing.ID})
 		}
-		a.pruneOrList("node group "+existing.ID, a.retireAction(existing, ""))
+		a.pruneOrList("node group "+existing.ID, a.retireAction(existing, "", 0))
 	}
 }
 
@@ -142,8 +148,9 @@ func (a *planner) checkRelease(want api.NodeGroup, existing *plan.Observed[api.N
 	}
 }
 
-func (a *planner) retireAction(old plan.Observed[api.NodeGroup], successor string) api.Action {
-	r := plan.Retirement{Name: old.ID, Successor: successor}
+// retireAction drains and deletes a group. surge is the one that the file gives it, if any.
+func (a *planner) retireAction(old plan.Observed[api.NodeGroup], successor string, surge api.Surge) api.Action {
+	r := plan.Retirement{Name: old.ID, Successor: successor, MaxSurge: cmp.Or(surge, a.MaxSurge)}
 	// A Node does not say what its role is, so any node outside a managed group may share this one.
 	if slices.ContainsFunc(a.live.Nodes, func(n plan.Node) bool { return n.Group == "" }) ||
 		slices.ContainsFunc(a.Spec.AwsAuth.MapRoles, func(m api.AwsAuthMapping) bool {

@@ -122,12 +122,13 @@ func (u *planner) planAL2Replacement(group plan.Observed[api.NodeGroup], at api.
 		u.replaced += plan.DesiredSize(group)
 		if hop.Version <= LastAL2Version && !begun {
 			u.setGroupImage(&update, group)
-			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update))
+			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update, group, choice.MaxSurge))
 			hop.Expect.NodeGroups = append(hop.Expect.NodeGroups, group.ID)
 			continue
 		}
 		created := plan.Observed[api.NodeGroup]{ID: successor.Name}
 		created.Spec.AMIType, created.Spec.ScalingConfig = successor.AMIType, group.Spec.ScalingConfig
+		created.Spec.UpdateConfig = successor.UpdateConfig
 		if !begun {
 			u.setGroupImage(&update, created)
 			replacement.New.ReleaseVersion = update.Image.Release
@@ -137,7 +138,7 @@ func (u *planner) planAL2Replacement(group plan.Observed[api.NodeGroup], at api.
 		update.FromTemplate = group.Spec.LaunchTemplate.Version
 		hop.nodeGroups = append(hop.nodeGroups, nodeGroupReplacement(update, group.Spec.AMIType))
 		if !begun { // Otherwise the new group is already in the state, and is planned on its own.
-			u.planRolls(u.hops[i:], created, at, api.NodeGroupChoice{})
+			u.planRolls(u.hops[i:], created, at, api.NodeGroupChoice{MaxSurge: choice.MaxSurge})
 		}
 		return
 	}

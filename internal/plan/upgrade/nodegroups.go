@@ -68,8 +68,17 @@ func (h *draftHop) recordLag(at api.Version) {
 	}
 }
 
-func nodeGroupRoll(update plan.VersionUpdate) draftUpdate {
-	return draftUpdate{VersionUpdate: update, kind: plan.RollNodeGroup}
+// nodeGroupRoll returns a group's roll. It shows the updateConfig that the surge, if there is one, sets for a while.
+func nodeGroupRoll(update plan.VersionUpdate, group plan.Observed[api.NodeGroup], surge api.Surge) draftUpdate {
+	update.MaxSurge = surge
+	roll := draftUpdate{VersionUpdate: update, kind: plan.RollNodeGroup}
+	if override, needed := plan.OverrideFor(group, surge); needed {
+		roll.fields = []api.FieldChange{{
+			Path: "updateConfig, until the roll ends", From: plan.UpdateConfigText(override.Own),
+			To: plan.UpdateConfigText(override.Temporary),
+		}}
+	}
+	return roll
 }
 
 func (u *planner) isLeaving(group plan.Observed[api.NodeGroup]) bool {
@@ -134,7 +143,7 @@ func (u *planner) planRolls(
 			u.setGroupImage(&update, group)
 			update.Retry = isRetry(update, group, at < hop.Version || u.needsImage(group) || u.isPatch())
 			u.expectImage(hop, group.ID, update.Image)
-			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update))
+			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update, group, choice.MaxSurge))
 			at = hop.Version
 			u.replaced += plan.DesiredSize(group)
 		} else if last && u.NodeImages == api.Latest {
@@ -170,7 +179,7 @@ func (u *planner) planLeavingGroup(group plan.Observed[api.NodeGroup], at api.Ve
 				Resource: resource, From: at.String(), To: hop.Version.String(), Force: choice.Force,
 			}
 			u.setGroupImage(&update, group)
-			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update))
+			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update, group, choice.MaxSurge))
 			at = hop.Version
 			u.replaced += plan.DesiredSize(group)
 		}

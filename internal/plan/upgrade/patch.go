@@ -72,8 +72,9 @@ func (u *planner) planFargatePatch() {
 		"A patch recreates only the pods whose kubelet is older than that of another Fargate pod.")
 	if len(movable) > 0 || hop.hasWork() {
 		to := hop.Version.String()
-		hop.actions = append(hop.actions,
-			fargateRecreation(plan.VersionUpdate{Resource: resource, From: to, To: to, ByImage: true}))
+		hop.actions = append(hop.actions, fargateRecreation(plan.VersionUpdate{
+			Resource: resource, From: to, To: to, ByImage: true, MaxSurge: u.MaxSurge,
+		}))
 		u.patched = append(u.patched, movable...)
 		u.replaced += len(movable)
 	}

@@ -106,11 +106,17 @@ func validateChoices(request Request, state plan.State) (ps strict.Problems) {
 		groups = append(groups, group.Name)
 	}
 	for _, name := range spec.SortedKeys(request.NodeGroups) {
-		if !slices.Contains(groups, name) {
+		if !slices.Contains(groups, name) && !isSurgeOfReplacement(name, request.NodeGroups[name], state) {
 			ps.Add("nodeGroups."+name,
 				"the cluster has no such managed node group, "+
 					"and an Auto Scaling group needs --roll-self-managed; %s", strict.Suggest(name, groups))
 		}
 	}
 	return ps
+}
+
+// isSurgeOfReplacement reports whether a choice has only a surge, for a group that eksflow has since replaced.
+func isSurgeOfReplacement(name string, choice api.NodeGroupChoice, state plan.State) bool {
+	return choice.MaxSurge != 0 && choice == api.NodeGroupChoice{MaxSurge: choice.MaxSurge} &&
+		slices.ContainsFunc(state.NodeGroups, func(g plan.Observed[api.NodeGroup]) bool { return g.Spec.Name == name })
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/estimate"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -81,6 +82,7 @@ func PlanRollback(request Request, observed plan.State, history UpdateHistory) (
 	u.applyInsightWaivers()
 	Draft{hops: u.hops}.AddTo(p)
 	p.BlockDataLoss(p.HopScope.Waivers)
+	estimate.Add(p, state, request.UpgradeStrategy)
 	p.Finalize()
 	return p, nil
 }
@@ -128,7 +130,7 @@ func (u *planner) planNodeRollback() (poolsToHold []string) {
 				CustomAMI:       hasCustomAMI(group),
 				TemplateVersion: choice.LaunchTemplateVersion,
 				FromTemplate:    group.Spec.LaunchTemplate.Version, Retry: true,
-			}))
+			}, group, choice.MaxSurge))
 			oldest, at = to, to
 		}
 		if oldest == to && at == to {
@@ -154,7 +156,7 @@ func (u *planner) planNodeRollback() (poolsToHold []string) {
 		!slices.Contains(u.Progress.Skipped, api.Resource{Kind: api.ResourceFargatePods}) {
 		update := plan.VersionUpdate{
 			Resource: api.Resource{Kind: api.ResourceFargatePods}, From: u.mostSkewed(nodes).String(), To: to.String(),
-			Rollback: true,
+			Rollback: true, MaxSurge: u.MaxSurge,
 		}
 		last.actions = append(last.actions, fargateRecreation(update))
 		if to < u.Upgrade.From {

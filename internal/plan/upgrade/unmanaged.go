@@ -100,7 +100,7 @@ func (u *planner) planFargate() {
 		hop.recordLag(at)
 		if u.mustRoll(hop, at) {
 			hop.actions = append(hop.actions, fargateRecreation(plan.VersionUpdate{
-				Resource: resource, From: at.String(), To: hop.Version.String(),
+				Resource: resource, From: at.String(), To: hop.Version.String(), MaxSurge: u.MaxSurge,
 			}))
 			at = hop.Version
 			u.replaced += len(nodes)

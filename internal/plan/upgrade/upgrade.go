@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/estimate"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -40,6 +41,7 @@ func Plan(request Request, observed plan.State) (*plan.Plan, error) {
 	}
 	draft.AddTo(p)
 	p.BlockDataLoss(p.HopScope.Waivers)
+	estimate.Add(p, observed.AfterOperations(), request.UpgradeStrategy)
 	p.Finalize()
 	return p, nil
 }
@@ -125,12 +127,16 @@ func (u *planner) planHops() {
 	}
 }
 
-// finishHops drops a first hop that has nothing to do, sets the preflight scope, and applies waivers to
-// the findings from an index on.
+// finishHops drops a first hop that has nothing to do, restores what earlier runs have left, sets the preflight scope,
+// and applies waivers to the findings from an index on.
 func (u *planner) finishHops(earlier int) {
 	if hops := u.hops; len(hops) > 1 && !hops[0].hasWork() && hops[0].Await == nil &&
 		!hops[0].RecordsHooks && !u.Progress.Unverified {
 		u.hops = hops[1:]
+	}
+	// An apply's first plan has these outside its hops, since it may have none.
+	if !u.FromFile || u.Progress.Began != 0 {
+		u.hops[0].actions = append(u.hops[0].actions, plan.RestoreActions(u.state.NodeGroups)...)
 	}
 	u.HopScope = u.preflightScope()
 	plan.Waive(u.Findings[earlier:], u.HopScope.Waivers)
@@ -141,6 +147,10 @@ func (u *planner) choiceFor(group api.Resource) api.NodeGroupChoice {
 	choice := u.NodeGroups[group.Name]
 	choice.Skip = choice.Skip || slices.Contains(u.Progress.Skipped, group)
 	choice.Force = choice.Force || slices.Contains(u.Progress.Forced, group.Name)
+	if existing := plan.FindObserved(u.state.NodeGroups, group.Name); existing != nil {
+		// A replacement has a name of its own, and keeps the surge of the group that it replaced.
+		choice.MaxSurge = cmp.Or(choice.MaxSurge, u.NodeGroups[existing.Spec.Name].MaxSurge)
+	}
 	choice.MaxSurge = cmp.Or(choice.MaxSurge, u.MaxSurge)
 	return choice
 }
