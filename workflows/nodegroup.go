@@ -4,7 +4,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
-	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
@@ -37,31 +36,6 @@ func drainAndDeleteGroup(ctx workflow.Context, s run.Step, old plan.Retirement) 
 	return s.Write(ctx, run.AWSWrite, s.Timeouts.NodeGroup, acts.DeleteResource, nil, removal, keep)
 }
 
-// rollNodeGroup updates a group straight to the target version. EKS does not document whether a group may skip minors,
-// so if it refuses, the group goes through them one by one.
-func (u *upgradeRun) rollNodeGroup(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
-	from := api.MinorOf(update.From)
-	to := api.MinorOf(update.To)
-	refusal := s.UpdateEKS(ctx, u.Timeouts.NodeGroup, acts.StartNodeGroupRoll, update)
-	if !run.HasKind(refusal, problem.Rejected) || update.CustomAMI || to-from < 2 {
-		return refusal
-	}
-	for v := from + 1; v < to; v++ {
-		between := plan.VersionUpdate{
-			Resource: update.Resource, From: (v - 1).String(), To: v.String(), Force: update.Force,
-		}
-		err := s.UpdateEKS(ctx, u.Timeouts.NodeGroup, acts.StartNodeGroupRoll, between)
-		if v == from+1 && run.HasKind(err, problem.Rejected) {
-			return refusal // Skipping minors was not the cause, and EKS may refuse any version but the cluster's.
-		}
-		if err != nil {
-			return err
-		}
-		if err := u.SafePoint(ctx); err != nil {
-			return err
-		}
-	}
-	return s.UpdateEKS(ctx, u.Timeouts.NodeGroup, acts.StartNodeGroupRoll, update)
 }
 
 func (u *upgradeRun) replaceNodeGroup(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
