@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -41,8 +40,6 @@ type Activities struct {
 	limits limits.Limits
 	// fleetRuns caches the IDs of runs that are known to be a fleet's children.
 	fleetRuns *lru.Cache
-	// running counts the attempts in progress.
-	running atomic.Int64
 }
 
 // New returns the activities of a worker that reaches AWS through pool, and refuses work outside allowed.
@@ -102,9 +99,7 @@ func run[T any](
 		a.writeCheck(call, attempt, progress))
 	workCtx, cancel := context.WithTimeout(guarded, max(time.Until(attempt.Deadline()), 0)+GracePeriod)
 	defer cancel()
-	a.running.Add(1)
-	defer a.running.Add(-1)
-	go progress.heartbeat(workCtx, a.running.Load)
+	go progress.heartbeat(workCtx)
 
 	var result T
 	err := attempt.Run(ctx, func(polling bool) (err error) {
@@ -169,7 +164,7 @@ func runOnKube(
 	})
 }
 
-func newAttempt(ctx context.Context, call Call, progress step.Reporter) *step.Attempt {
+func newAttempt(ctx context.Context, call Call, progress *progressReporter) *step.Attempt {
 	info := activity.GetInfo(ctx)
 	attempt := &step.Attempt{
 		Cluster:        observe.Cluster{Name: call.Cluster.Name, Pinned: call.Identity},
@@ -187,6 +182,7 @@ func newAttempt(ctx context.Context, call Call, progress step.Reporter) *step.At
 		Resumable:      call.Resumable,
 		FirstContact:   call.FirstContact,
 		Progress:       progress,
+		LastConfirmed:  progress.lastConfirmed,
 		Log:            activity.GetLogger(ctx),
 		WorkerStopping: activity.GetWorkerStopChannel(ctx),
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/activity"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/internal/temporal/protocol"
@@ -17,10 +17,11 @@ import (
 const (
 	maxProgressText = 1000
 
-	heartbeatSpacing     = 20 * time.Millisecond
-	minHeartbeatInterval = 500 * time.Millisecond
-	// maxHeartbeatInterval allows three heartbeats in the ten seconds after which Temporal considers the worker dead.
-	maxHeartbeatInterval = 3 * time.Second
+	// firstHeartbeat is early, so that the status soon shows what a step waits for.
+	firstHeartbeat = 500 * time.Millisecond
+	// afterConfirmation is how long a confirmation stands in for a heartbeat. It outlasts the interval, so that a wait
+	// that repeats a refused write sends nothing else.
+	afterConfirmation = step.HeartbeatInterval + time.Second
 )
 
 // progressReporter publishes an attempt's progress. Heartbeats add nothing to the history, but a query cannot see them,
@@ -31,6 +32,8 @@ type progressReporter struct {
 	mu     sync.Mutex
 	latest protocol.Progress
 	stall  step.StallClock
+	// confirmedAt is when Temporal last confirmed the attempt for a write.
+	confirmedAt time.Time
 
 	// signalMu guards the fields below it, because Helm reports from its own goroutine.
 	signalMu      sync.Mutex
@@ -76,25 +79,54 @@ func (r *progressReporter) RecordPoll(elapsed time.Duration, err error) time.Dur
 	return r.stall.Stalled
 }
 
-// heartbeat sends heartbeats until ctx ends, so that a slow call is not mistaken for a dead worker. Each one is a
-// write to Temporal's database, so a worker with many attempts sends them less often.
-func (r *progressReporter) heartbeat(ctx context.Context, attempts func() int64) {
-	interval := wait.DelayFunc(func() time.Duration {
-		return min(max(time.Duration(attempts())*heartbeatSpacing, minHeartbeatInterval), maxHeartbeatInterval)
-	})
-	// The only error is that of ctx.
-	_ = interval.Until(ctx, false, false, func(ctx context.Context) (bool, error) {
+// heartbeat sends heartbeats until ctx ends, so that a slow call is not mistaken for a dead worker.
+func (r *progressReporter) heartbeat(ctx context.Context) {
+	timer := time.NewTimer(firstHeartbeat)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		}
+		if left := time.Until(r.lastConfirmed().Add(afterConfirmation)); left > 0 {
+			timer.Reset(left)
+			continue
+		}
 		activity.RecordHeartbeat(ctx, r.details())
-		return false, nil
-	})
+		timer.Reset(step.HeartbeatInterval)
+	}
+}
+
+func (r *progressReporter) lastConfirmed() time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.confirmedAt
 }
 
 // confirmAttempt asks Temporal whether the attempt is still current. Unlike RecordHeartbeat, it waits for the answer.
 func (r *progressReporter) confirmAttempt(ctx context.Context) error {
-	if err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, r.info.TaskToken, r.details()); err != nil {
+	err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, r.info.TaskToken, r.details())
+	if temporal.IsCanceledError(err) {
+		r.passOnCancel(ctx)
+	}
+	if err != nil {
 		return fmt.Errorf("the attempt was not confirmed as current by Temporal: %w", err)
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.confirmedAt = time.Now()
 	return nil
+}
+
+// passOnCancel has the SDK cancel the attempt's context, which it does only on the reply to a heartbeat of its own.
+// Otherwise the withheld write would end the attempt as failed, and the run with it.
+func (r *progressReporter) passOnCancel(ctx context.Context) {
+	activity.RecordHeartbeat(ctx, r.details())
+	select {
+	case <-ctx.Done():
+	case <-time.After(step.HeartbeatInterval): // The SDK may hold the heartbeat back for less than this.
+	}
 }
 
 // WaitingFor implements step.Reporter.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.temporal.io/api/common/v1"
@@ -43,6 +44,9 @@ type fakeTemporal struct {
 	mu sync.Mutex
 	// namespaceErrors are returned by the next calls to DescribeNamespace.
 	namespaceErrors []error
+	// heartbeats has the arrival of each heartbeat. The replies request a cancel from number cancelAt on.
+	heartbeats []time.Time
+	cancelAt   int
 }
 
 // start serves the fake, and returns worker settings that point to it.

@@ -85,18 +85,7 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 	self := &poller{
 		client: temporalClient, taskQueue: s.temporal.TaskQueue, identity: fmt.Sprintf("%d@%s@", os.Getpid(), host),
 	}
-	w := worker.New(temporalClient, self.taskQueue, worker.Options{
-		Identity:          self.identity,
-		WorkerStopTimeout: 20 * time.Second,
-		// An activity learns of a cancellation from a heartbeat's reply.
-		MaxHeartbeatThrottleInterval: time.Second,
-		// A dead worker's runs move to another after this long.
-		StickyScheduleToStartTimeout: 2 * time.Second,
-		// The default of one second is too short on an overloaded machine.
-		DeadlockDetectionTimeout: 5 * time.Second,
-		OnFatalError:             cancel,
-		Interceptors:             []interceptor.WorkerInterceptor{newFormatInterceptor(s.temporal.DataConverter)},
-	})
+	w := worker.New(temporalClient, self.taskQueue, s.workerOptions(self.identity, cancel))
 	workflows.Register(w)
 	w.RegisterActivity(activities.New(pool, s.limits))
 	w.RegisterActivity(&activities.Notifications{Notifier: notifier})
@@ -112,6 +101,21 @@ func (s *settings) run(ctx context.Context, logger *slog.Logger) error {
 	logger.Info("Stopping; open runs continue on the next worker")
 	w.Stop()
 	return context.Cause(ctx)
+}
+
+func (s *settings) workerOptions(identity string, onFatalError func(error)) worker.Options {
+	return worker.Options{
+		Identity:          identity,
+		WorkerStopTimeout: 20 * time.Second,
+		// Activities space their own heartbeats. The SDK must not hold one back, since its reply carries a cancel.
+		MaxHeartbeatThrottleInterval: 2 * time.Second,
+		// A dead worker's runs move to another after this long.
+		StickyScheduleToStartTimeout: 2 * time.Second,
+		// The default of one second is too short on an overloaded machine.
+		DeadlockDetectionTimeout: 5 * time.Second,
+		OnFatalError:             onFatalError,
+		Interceptors:             []interceptor.WorkerInterceptor{newFormatInterceptor(s.temporal.DataConverter)},
+	}
 }
 
 // waitForTemporal connects to Temporal. It waits for the server and the namespace, which may be starting at the same

@@ -66,6 +66,8 @@ type Attempt struct {
 	Secrets  *secrets.Resolver
 	Progress Reporter
 	Log      Logger
+	// LastConfirmed, if set, returns when Temporal last confirmed the attempt for a write.
+	LastConfirmed func() time.Time
 	// WorkerStopping is closed when the worker begins to shut down.
 	WorkerStopping <-chan struct{}
 }

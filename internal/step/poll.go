@@ -16,6 +16,13 @@ import (
 // no worker was up should still get a real answer from the cluster.
 const maxErrorsAfterDeadline = 2
 
+// HeartbeatInterval is the least time between a waiting attempt's heartbeats, each of which Temporal stores and may
+// bill. Three fit in the ten seconds after which it considers the worker dead.
+const HeartbeatInterval = 3 * time.Second
+
+// quickRetries is how long an unchanged wait may repeat a refused write at every poll.
+const quickRetries = 2 * HeartbeatInterval
+
 // ErrWorkerStopping ends an attempt whose worker is shutting down.
 var ErrWorkerStopping = errors.New("the worker is shutting down; another worker will continue this step")
 
@@ -38,7 +45,9 @@ func KeepPolling(err error) error {
 func (a *Attempt) Run(ctx context.Context, try func(polling bool) error) error {
 	polling := false
 	lateErrors := 0
-	return a.poll(ctx, a.Elapsed, func() (bool, error) {
+	current := awaited{since: time.Now()}
+	interval := func() time.Duration { return max(pollInterval(a.Elapsed()), a.writeBackoff(current)) }
+	return a.poll(ctx, interval, func() (bool, error) {
 		err := try(polling)
 		if err == nil {
 			return true, nil
@@ -54,6 +63,7 @@ func (a *Attempt) Run(ctx context.Context, try func(polling bool) error) error {
 		switch {
 		case waiting && (!expired || keepPolling):
 			a.Progress.WaitingFor(ctx, a.Secrets.Redact(notYet.Awaited))
+			current.set(notYet.Awaited)
 			polling = true
 		case permanent, !expired:
 			return false, err
@@ -70,10 +80,10 @@ func (a *Attempt) Run(ctx context.Context, try func(polling bool) error) error {
 // waits out transient errors. It returns the last error once the deadline has passed, and a timeout after StallTimeout
 // without progress; see StallClock.
 func (a *Attempt) Wait(ctx context.Context, check func() error) error {
-	var lastAwaited string
-	changedAt := time.Now()
+	current := awaited{since: time.Now()}
 	polledAt := time.Now()
-	return a.poll(ctx, func() time.Duration { return time.Since(changedAt) }, func() (bool, error) {
+	interval := func() time.Duration { return max(pollInterval(time.Since(current.since)), a.writeBackoff(current)) }
+	return a.poll(ctx, interval, func() (bool, error) {
 		cause := check()
 		if cause == nil || ctx.Err() != nil {
 			return true, ctx.Err()
@@ -91,23 +101,39 @@ func (a *Attempt) Wait(ctx context.Context, check func() error) error {
 			return false, a.timeoutError(err, a.StallTimeout)
 		}
 		polledAt = time.Now()
-		awaited := "an answer, after: " + err.Error()
+		what := "an answer, after: " + err.Error()
 		if waiting {
-			awaited = notYet.Awaited
+			what = notYet.Awaited
+			current.set(what)
 		}
-		if waiting && awaited != lastAwaited {
-			lastAwaited = awaited
-			changedAt = time.Now()
-		}
-		a.Progress.WaitingFor(ctx, a.Secrets.Redact(awaited))
+		a.Progress.WaitingFor(ctx, a.Secrets.Redact(what))
 		return false, nil
 	})
 }
 
+// awaited is what a loop waits for, and since when.
+type awaited struct {
+	what  string
+	since time.Time
+}
+
+func (w *awaited) set(what string) {
+	if what != w.what {
+		*w = awaited{what: what, since: time.Now()}
+	}
+}
+
+// writeBackoff returns the least time until the next poll of a wait that repeats a refused write, such as an eviction.
+// Each write needs a confirmation, which Temporal counts as a heartbeat.
+func (a *Attempt) writeBackoff(current awaited) time.Duration {
+	if a.LastConfirmed == nil || time.Since(current.since) < quickRetries {
+		return 0
+	}
+	return time.Until(a.LastConfirmed().Add(HeartbeatInterval))
+}
+
 // poll calls condition until it is done or fails, ctx ends, or the worker stops.
-func (a *Attempt) poll(
-	ctx context.Context, waited func() time.Duration, condition func() (done bool, err error),
-) error {
+func (a *Attempt) poll(ctx context.Context, interval wait.DelayFunc, condition func() (done bool, err error)) error {
 	pollCtx, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
@@ -118,7 +144,6 @@ func (a *Attempt) poll(
 		}
 	}()
 	var failure error
-	interval := wait.DelayFunc(func() time.Duration { return pollInterval(waited()) })
 	interrupted := interval.Until(pollCtx, true, true, func(context.Context) (done bool, _ error) {
 		done, failure = condition()
 		return done || failure != nil, nil

@@ -140,3 +140,30 @@ func TestRequestTokenIsStableAcrossAttemptsOnly(t *testing.T) {
 	require.NotEqual(t, first.RequestToken(), first.RequestToken("update"))
 	require.GreaterOrEqual(t, len(*first.RequestToken()), 33)
 }
+
+func TestWaitThatRepeatsARefusedWriteSlowsToTheHeartbeatInterval(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for name, loop := range map[string]func(*Attempt, func() error) error{
+			"Run": func(a *Attempt, try func() error) error {
+				return a.Run(t.Context(), func(bool) error { return try() })
+			},
+			"Wait": func(a *Attempt, try func() error) error { return a.Wait(t.Context(), try) },
+		} {
+			lateWrites := func(awaited func() string) (n int) {
+				a := newAttempt()
+				var confirmedAt time.Time
+				a.LastConfirmed = func() time.Time { return confirmedAt }
+				require.Error(t, loop(a, func() error {
+					confirmedAt = time.Now()
+					if a.Elapsed() > 30*time.Second && !a.IsExpired() {
+						n++
+					}
+					return problem.Await("%s", awaited())
+				}))
+				return n
+			}
+			require.Equal(t, 10, lateWrites(func() string { return "a budget" }), name)
+			require.Greater(t, lateWrites(func() string { return time.Now().String() }), 25, "%s makes progress", name)
+		}
+	})
+}
