@@ -14,10 +14,10 @@ func recreateFargatePods(ctx workflow.Context, s run.Step, update *plan.VersionU
 
 // drainAndDeleteProfile evicts a Fargate profile's pods, waits until they are Ready elsewhere, and then
 // deletes the profile.
-func drainAndDeleteProfile(ctx workflow.Context, s run.Step, removal plan.DeleteIntent) error {
+func (a *applyRun) drainAndDeleteProfile(ctx workflow.Context, s run.Step, removal plan.DeleteIntent) error {
 	waived := s.Gate.Waived(plan.CheckFargateProfile)
 	err := s.Write(ctx, run.DrainWrite, s.Timeouts.NodeGroup, acts.EvictProfilePods, nil, removal.Name, waived,
-		s.Gate.Rules())
+		a.in.MaxSurge, s.Gate.Rules())
 	if err != nil {
 		return err
 	}

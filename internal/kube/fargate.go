@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,10 +16,18 @@ import (
 
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 // FargateProfileLabel is the label that names a pod's Fargate profile.
 const FargateProfileLabel = "eks.amazonaws.com/fargate-profile"
+
+const (
+	// maxStartingPods bounds the pods of all workloads that have been evicted and whose replacements are not Ready.
+	maxStartingPods = 100
+	// launchesPerSecond is half of the rate at which Fargate launches an account's pods in a region.
+	launchesPerSecond = 10
+)
 
 // ListFargatePods lists the pods that Fargate runs, or is about to.
 func (c *Client) ListFargatePods(ctx context.Context) (pods []*corev1.Pod, err error) {
@@ -65,8 +74,10 @@ func workloadName(pod *corev1.Pod) string {
 	return kind + " " + pod.Namespace + "/" + name
 }
 
-// FargateRollOptions say when a workload's next pod may be evicted.
+// FargateRollOptions say when a workload's next pods may be evicted.
 type FargateRollOptions struct {
+	// MaxSurge is the size of a workload's waves, after its canary.
+	MaxSurge api.Surge
 	// Steady is how long a new pod must stay Ready, and Timeout how long it may take to become Ready.
 	Steady, Timeout time.Duration
 	// Waived lists the workloads, as "Kind namespace/name", whose pods may fail.
@@ -77,17 +88,21 @@ type FargateRollOptions struct {
 }
 
 // FargateRoll evicts Fargate pods so that their controllers recreate them. A Fargate pod has no old node to fall back
-// to, so it evicts one pod of a workload at a time, with or without a PodDisruptionBudget, and stops if a new pod
-// fails.
+// to, so each workload loses one canary pod first, and then a wave at a time. Workloads go side by side, and all stop
+// if a new pod fails.
 type FargateRoll struct {
 	client    *Client
 	options   FargateRollOptions
 	workloads map[string]*workloadRoll
+	launches  *rate.Limiter
 }
 
 // NewFargateRoll starts a roll of Fargate pods.
 func (c *Client) NewFargateRoll(options FargateRollOptions) *FargateRoll {
-	return &FargateRoll{client: c, options: options, workloads: map[string]*workloadRoll{}}
+	return &FargateRoll{
+		client: c, options: options, workloads: map[string]*workloadRoll{},
+		launches: rate.NewLimiter(launchesPerSecond, launchesPerSecond),
+	}
 }
 
 // EvictFromNodes makes one pass of evictions from old Fargate nodes. It returns a problem.NotYet until the only old
@@ -144,7 +159,7 @@ func fargateWait(left int, awaited []string) error {
 	return problem.AwaitFewer("Fargate pods", left, "%s", text.JoinFirst(awaited, 5))
 }
 
-// evictNextPods evicts the next pod of each healthy workload, unless any workload has a failing new pod, and returns
+// evictNextPods evicts the pods of each workload's wave, unless any workload has a failing new pod, and returns
 // what it waits for. With leaveReturning, it stops evicting a workload's pods once a replacement is old too.
 func (r *FargateRoll) evictNextPods(
 	ctx context.Context, onFargate []*corev1.Pod, isOld func(*corev1.Pod) bool, leaveReturning bool,
@@ -155,7 +170,8 @@ func (r *FargateRoll) evictNextPods(
 		return nil, err
 	}
 	var failing, awaited []string
-	toEvict := map[string]*corev1.Pod{}
+	toEvict := map[string][]*corev1.Pod{}
+	room := maxStartingPods
 	for _, name := range slices.Sorted(maps.Keys(podsOf)) {
 		w, pods := r.workloads[name], podsOf[name]
 		w.recordControllers(pods)
@@ -166,14 +182,16 @@ func (r *FargateRoll) evictNextPods(
 		if leaveReturning && w.hasOldReplacement(pods, isOld) {
 			w.cannotMove = true
 		}
-		switch next := w.nextStep(pods, wanted, isOld, time.Now()); {
+		next := w.nextStep(pods, wanted, isOld, time.Now())
+		room -= w.starting
+		switch {
 		case next.timedOut:
 			return nil, problem.New(problem.TimedOut,
 				"%s has not recovered after %s (timeouts.health), so no more pods are evicted: "+
 					"still waiting for %s", name, r.options.Timeout, next.awaited)
 		case next.failing:
 			failing = append(failing, next.awaited)
-		case next.evict != nil:
+		case len(next.evict) > 0:
 			toEvict[name] = next.evict
 		case next.awaited != "":
 			awaited = append(awaited, next.awaited)
@@ -182,12 +200,32 @@ func (r *FargateRoll) evictNextPods(
 	if len(failing) > 0 {
 		return failing, nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(toEvict)) {
-		result, err := r.client.evict(ctx, toEvict[name])
-		if err != nil {
-			return nil, err
+	evicting, err := r.evictWaves(ctx, toEvict, room)
+	return append(evicting, awaited...), err
+}
+
+// evictWaves evicts at most room pods, and returns what it then waits for. A refusal leaves the rest of that workload's
+// wave to a later pass.
+func (r *FargateRoll) evictWaves(
+	ctx context.Context, waves map[string][]*corev1.Pod, room int,
+) (awaited []string, err error) {
+	for _, name := range slices.Sorted(maps.Keys(waves)) {
+		for _, pod := range waves[name] {
+			if room <= 0 || r.launches.Tokens() < 1 {
+				return append(awaited, "Fargate to start the pods that were evicted, before any more"), nil
+			}
+			result, err := r.client.evict(ctx, pod)
+			if err != nil {
+				return nil, err
+			}
+			awaited = append(awaited, "the eviction of "+result.describe(pod))
+			if !result.accepted {
+				break
+			}
+			r.launches.Reserve()
+			r.workloads[name].noteEviction()
+			room--
 		}
-		awaited = append(awaited, "the eviction of "+result.describe(toEvict[name]))
 	}
 	return awaited, nil
 }

@@ -83,7 +83,7 @@ func TestNextFargatePodIsEvictedOnlyWhenItsWorkloadIsHealthy(t *testing.T) {
 	begun := func(t *testing.T, rules FargateRollOptions) func(int64, ...*corev1.Pod) rollStep {
 		t.Helper()
 		pass := newTestRoll(rules)
-		require.Equal(t, a, pass(0, a, b, c).evict)
+		require.Equal(t, []*corev1.Pod{a}, pass(0, a, b, c).evict)
 		return pass
 	}
 	t.Run("a new pod must stay Ready", func(t *testing.T) {
@@ -91,7 +91,7 @@ func TestNextFargatePodIsEvictedOnlyWhenItsWorkloadIsHealthy(t *testing.T) {
 		require.Contains(t, pass(1, b, c, startingPod("new")).awaited, "to be Ready")
 		require.Contains(t, pass(60, b, c, readyPod("new")).awaited, "to stay Ready for 30s")
 		require.Nil(t, pass(89, b, c, readyPod("new")).evict)
-		require.Equal(t, b, pass(90, b, c, readyPod("new")).evict)
+		require.Equal(t, []*corev1.Pod{b}, pass(90, b, c, readyPod("new")).evict)
 	})
 	t.Run("so must the last", func(t *testing.T) {
 		pass := begun(t, FargateRollOptions{})
@@ -117,7 +117,7 @@ func TestNextFargatePodIsEvictedOnlyWhenItsWorkloadIsHealthy(t *testing.T) {
 			pass(start, b, c, restartedPod("new", restarts+1))
 			require.Nil(t, pass(start+39, b, c, restartedPod("new", restarts+1)).evict)
 		}
-		require.Equal(t, b, pass(400, b, c, restartedPod("new", 5)).evict)
+		require.Equal(t, []*corev1.Pod{b}, pass(400, b, c, restartedPod("new", 5)).evict)
 	})
 	t.Run("a pod that is never recreated", func(t *testing.T) {
 		pass := begun(t, FargateRollOptions{})
@@ -135,21 +135,21 @@ func TestNextFargatePodIsEvictedOnlyWhenItsWorkloadIsHealthy(t *testing.T) {
 	})
 	t.Run("a workload that lacked pods need not end healthier", func(t *testing.T) {
 		pass, down := newTestRoll(FargateRollOptions{}), crashedPod("old-down")
-		require.Equal(t, down, pass(0, a, down, b).evict)
+		require.Equal(t, []*corev1.Pod{down}, pass(0, a, down, b).evict)
 		require.Nil(t, pass(1, a, b, startingPod("x")).evict)
-		require.Equal(t, a, pass(2, a, b, crashedPod("x")).evict)
+		require.Equal(t, []*corev1.Pod{a}, pass(2, a, b, crashedPod("x")).evict)
 		require.True(t, pass(3, b, crashedPod("x"), crashedPod("y")).failing)
 	})
 	t.Run("one that recovers must not get worse", func(t *testing.T) {
 		pass := newTestRoll(FargateRollOptions{})
 		pass(0, a, b, crashedPod("old-down"))
 		pass(1, a, b, readyPod("x"))
-		require.Equal(t, a, pass(31, a, b, readyPod("x")).evict)
+		require.Equal(t, []*corev1.Pod{a}, pass(31, a, b, readyPod("x")).evict)
 		require.True(t, pass(32, b, readyPod("x"), crashedPod("y")).failing)
 	})
 	t.Run("a waived workload may fail", func(t *testing.T) {
 		pass := begun(t, FargateRollOptions{Waived: []string{"Deployment shop/web"}})
-		require.Equal(t, b, pass(1, b, c, crashedPod("new")).evict)
+		require.Equal(t, []*corev1.Pod{b}, pass(1, b, c, crashedPod("new")).evict)
 	})
 }
 

@@ -18,7 +18,7 @@ import (
 // maxCrashPenalty limits the extra time that a pod must stay Ready after a crash.
 const maxCrashPenalty = 5 * time.Minute
 
-// workloadRoll decides when one workload's next Fargate pod may be evicted. It makes no requests.
+// workloadRoll decides when one workload's next Fargate pods may be evicted. It makes no requests.
 type workloadRoll struct {
 	name, namespace string
 	options         FargateRollOptions
@@ -28,7 +28,11 @@ type workloadRoll struct {
 	// allowedUnready is how many pods the workload lacked in the first pass. It need not end healthier than that.
 	allowedUnready int
 	newPods        map[types.UID]*newPodState
-	// waitingSince is when the wait for new pods began. It is zero while the workload is healthy.
+	// wave has the old pods that may be down together. Another attempt waits for all new pods, and chooses again.
+	wave sets.Set[types.UID]
+	// starting is how many pods were on their way to Ready in the last pass.
+	starting int
+	// waitingSince is when the wait for new pods began, or the last eviction. It is zero while the workload is healthy.
 	waitingSince time.Time
 	// cannotMove is set once eviction is known not to move the workload's pods.
 	cannotMove, finished bool
@@ -45,7 +49,7 @@ type newPodState struct {
 
 // rollStep is what a workload needs next. It is zero if the workload is finished.
 type rollStep struct {
-	evict   *corev1.Pod
+	evict   []*corev1.Pod
 	awaited string
 	// failing is set if a new pod has crashed or cannot run, and timedOut if the wait has reached its timeout.
 	failing, timedOut bool
@@ -77,27 +81,38 @@ func (w *workloadRoll) hasOldReplacement(pods []*corev1.Pod, isOld func(*corev1.
 func (w *workloadRoll) nextStep(pods []*corev1.Pod, wanted int, isOld func(*corev1.Pod) bool, now time.Time) rollStep {
 	live := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 	missing := max(wanted-len(live), 0)
-	if w.original == nil {
+	first := w.original == nil
+	if first {
 		w.recordBaseline(live, missing, isOld)
-		if missing > 0 {
-			return rollStep{awaited: "the missing pods of " + w.name + ", which may be scaling up"}
+	}
+	w.starting = w.countStarting(live, missing)
+	if first && missing > 0 {
+		return rollStep{awaited: "the missing pods of " + w.name + ", which may be scaling up"}
+	}
+	candidates := w.podsToEvict(live, isOld)
+	if len(candidates) > 0 && w.initiallyUnready.Has(candidates[0].UID) && !isPodReady(candidates[0]) {
+		return rollStep{evict: candidates[:1]} // It serves no traffic, so evicting it costs nothing.
+	}
+	step := w.checkNewPods(live, missing, now)
+	if step.awaited == "" {
+		w.waitingSince = time.Time{}
+		if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool {
+			return pod.DeletionTimestamp != nil && isOld(pod)
+		}); i >= 0 {
+			step.awaited = "pod " + podName(pods[i]) + " to terminate"
 		}
 	}
-	candidate := w.podToEvict(live, isOld)
-	if candidate != nil && w.initiallyUnready.Has(candidate.UID) && !isPodReady(candidate) {
-		return rollStep{evict: candidate} // It serves no traffic, so evicting it costs nothing.
+	switch {
+	case step.failing, step.timedOut:
+	case step.awaited != "":
+		step.evict = w.restOfWave(candidates, live)
+	case len(candidates) == 0:
+		w.finished, w.starting = true, 0
+	default:
+		w.starting = 0 // Whatever is still down, the workload may lack.
+		step.evict = w.chooseWave(candidates, live, wanted, isOld)
 	}
-	if step := w.checkNewPods(live, missing, now); step.awaited != "" {
-		return step
-	}
-	w.waitingSince = time.Time{}
-	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool {
-		return pod.DeletionTimestamp != nil && isOld(pod)
-	}); i >= 0 {
-		return rollStep{awaited: "pod " + podName(pods[i]) + " to terminate"}
-	}
-	w.finished = candidate == nil
-	return rollStep{evict: candidate}
+	return step
 }
 
 func (w *workloadRoll) recordBaseline(live []*corev1.Pod, missing int, isOld func(*corev1.Pod) bool) {
@@ -118,16 +133,6 @@ func (w *workloadRoll) recordBaseline(live []*corev1.Pod, missing int, isOld fun
 	if !w.options.IsRetry {
 		w.allowedUnready += missing
 	}
-}
-
-// candidate returns the old pod to evict next, preferring one that is not Ready.
-func (w *workloadRoll) podToEvict(live []*corev1.Pod, isOld func(*corev1.Pod) bool) (candidate *corev1.Pod) {
-	for _, pod := range live {
-		if isOld(pod) && !w.cannotMove && (candidate == nil || !isPodReady(pod)) {
-			candidate = pod
-		}
-	}
-	return candidate
 }
 
 // checkNewPods returns what to wait for. It is zero once every new pod is steady, allowing for as many failed or

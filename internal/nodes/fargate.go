@@ -18,7 +18,7 @@ import (
 func RecreateFargatePods(
 	ctx context.Context, attempt *step.Attempt, update plan.VersionUpdate, rules monitor.Rules,
 ) error {
-	recreation, err := startRecreation(ctx, attempt, rules)
+	recreation, err := startRecreation(ctx, attempt, update.MaxSurge, rules)
 	if err != nil {
 		return err
 	}
@@ -52,9 +52,9 @@ func outdatedFargateNodes(nodes []plan.Node, update plan.VersionUpdate, began ti
 // EvictProfilePods evicts a Fargate profile's pods within their PodDisruptionBudgets, which EKS would ignore when it
 // deletes the profile.
 func EvictProfilePods(
-	ctx context.Context, attempt *step.Attempt, profile string, waived []string, rules monitor.Rules,
+	ctx context.Context, attempt *step.Attempt, profile string, waived []string, surge api.Surge, rules monitor.Rules,
 ) error {
-	recreation, err := startRecreation(ctx, attempt, rules)
+	recreation, err := startRecreation(ctx, attempt, surge, rules)
 	if err := cmp.Or(err, attempt.CheckWindow()); err != nil {
 		return err
 	}
@@ -62,7 +62,9 @@ func EvictProfilePods(
 }
 
 // startRecreation also extends the stall timeout, because waiting for a pod to stay Ready is not a stall.
-func startRecreation(ctx context.Context, attempt *step.Attempt, rules monitor.Rules) (*kube.FargateRoll, error) {
+func startRecreation(
+	ctx context.Context, attempt *step.Attempt, surge api.Surge, rules monitor.Rules,
+) (*kube.FargateRoll, error) {
 	client, err := attempt.Kube(ctx)
 	if err != nil {
 		return nil, err
@@ -70,7 +72,7 @@ func startRecreation(ctx context.Context, attempt *step.Attempt, rules monitor.R
 	attempt.StallTimeout.Limit += rules.Steady
 	return client.NewFargateRoll(kube.FargateRollOptions{
 		Steady: time.Duration(rules.Steady), Timeout: time.Duration(rules.Limit.Limit), Waived: rules.Waived,
-		IsRetry: attempt.IsRetry,
+		MaxSurge: surge, IsRetry: attempt.IsRetry,
 	}), nil
 }
 
