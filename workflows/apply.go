@@ -93,7 +93,7 @@ func (a *applyRun) order(p *plan.Plan) run.Stages {
 		run.Each(r, plan.RemoveItem, a.removeItem),
 		run.Always(a.recheckNodes(p.NodeChanges.Remove)),
 		run.Gated(r, plan.RetireNodeGroup, a.retireNodeGroup),
-		run.Gated(r, plan.DeleteFargateProfile, drainAndDeleteProfile),
+		run.Gated(r, plan.DeleteFargateProfile, a.drainAndDeleteProfile),
 		run.Each(r, plan.DeleteAddon, a.deleteAddon),
 		run.Always(run.When(!p.HasAction(plan.CreateCluster.Is), a.closeGate)),
 		run.EachActivity(r, plan.DeletePodIdentity, run.AWSWrite, timeouts.Busy, acts.DeletePodIdentity),
