@@ -88,16 +88,6 @@ func (u *upgradeRun) updateControlPlane(ctx workflow.Context, hop plan.Hop, acti
 	return err
 }
 
-func (u *upgradeRun) addons() run.Stage {
-	updateAddon := func(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
-		fillInValues(&update.Settings, update.Name, u.fileAddons)
-		return s.UpdateEKS(ctx, u.Timeouts.Addon, acts.StartAddonUpdate, update)
-	}
-	return run.ForEach(plan.UpdateAddon.Is, 1, func(ctx workflow.Context, action api.Action) error {
-		return u.runUpdate(ctx, action, updateAddon)
-	})
-}
-
 // nodeGroups returns the stage that updates managed groups and Auto Scaling groups, in parallel if the request allows.
 func (u *upgradeRun) nodeGroups() run.Stage {
 	return u.nodes(u.strategy.MaxParallelNodeGroups, map[plan.KindOf[plan.VersionUpdate]]updater{

@@ -1,0 +1,49 @@
+package workflows
+
+import (
+	"slices"
+	"strings"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/workflows/api"
+	"github.com/eksflow/eksflow/workflows/internal/run"
+)
+
+// baseAddons are the add-ons that others rely on for their network, credentials or certificates, in the order of their
+// updates.
+var baseAddons = []string{plan.VPCCNI, "kube-proxy", "coredns", "eks-pod-identity-agent", "cert-manager"}
+
+// isVendorAddon reports whether an add-on is from AWS Marketplace, which names them vendor_product.
+func isVendorAddon(name string) bool { return strings.Contains(name, "_") }
+
+// addons returns the stage that updates add-ons: the base ones in order, the others side by side, and then vendors' one
+// at a time, since what those rely on is unknown. A rollback goes the other way.
+func (u *upgradeRun) addons() run.Stage {
+	stage := func(limit int, match func(name string) bool) run.Stage {
+		return run.ForEach(func(a api.Action) bool { return plan.UpdateAddon.Is(a) && match(a.Target.Name) }, limit,
+			func(ctx workflow.Context, action api.Action) error { return u.runUpdate(ctx, action, u.updateAddon) })
+	}
+	var stages run.Stages
+	for _, base := range baseAddons {
+		stages = append(stages, stage(1, func(name string) bool { return name == base }))
+	}
+	isIndependent := func(name string) bool { return !slices.Contains(baseAddons, name) && !isVendorAddon(name) }
+	stages = append(stages, stage(run.MaxParallel, isIndependent), stage(1, isVendorAddon))
+	if u.Gate.RollingBack {
+		slices.Reverse(stages)
+	}
+	return run.Stage{Pick: stages.Pick, Run: stages.Run}
+}
+
+func (u *upgradeRun) updateAddon(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
+	fillInValues(&update.Settings, update.Name, u.fileAddons)
+	err := s.UpdateEKS(ctx, u.Timeouts.Addon, acts.StartAddonUpdate, update)
+	// After a failure the run stays open until the other updates end, and its status must not list this one among them.
+	_, message := run.DescribeError(err)
+	u.Status.StillRunning = slices.DeleteFunc(u.Status.StillRunning, func(op api.Operation) bool {
+		return strings.HasPrefix(message, op.String()+" ended ")
+	})
+	return err
+}
