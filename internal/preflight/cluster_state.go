@@ -54,6 +54,7 @@ type clusterState struct {
 func newClusterState(ctx context.Context, request Request) *clusterState {
 	s := &clusterState{Request: request}
 	s.refresh = &insightsRefresh{eks: request.Cluster.AWS, cluster: request.Cluster.Name, since: request.StartedAt}
+	s.refresh.begun = request.begunRefresh()
 	s.healthView = health.NewView(s.readPodOwner)
 	s.kube = sync.OnceValues(func() (*kube.Client, error) {
 		if s.Scope.NeedsLogin {

@@ -20,6 +20,8 @@ type Request struct {
 	Scope   plan.PreflightScope
 	// StartedAt is when the first attempt started. Insights that were refreshed since then are fresh.
 	StartedAt time.Time
+	// Refresh, if set, is an earlier refresh that is fresh too.
+	Refresh Refresh
 	// LastAttempt reports transient errors as "could not check" findings, instead of returning them for a retry.
 	LastAttempt bool
 	// DryRun defers a check that may not read Secrets to the real run, whose role may have more permissions.
