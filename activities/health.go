@@ -15,10 +15,17 @@ func (a *Activities) IsBaselineOpen(ctx context.Context, call Call) (bool, error
 	return run(ctx, a, call, monitor.IsBaselineOpen)
 }
 
+// SampleHealth samples the workloads' health for OpenBaseline, and changes nothing. Its result may be nil.
+func (a *Activities) SampleHealth(ctx context.Context, call Call, rules monitor.Rules) (*monitor.Sample, error) {
+	return run(ctx, a, call, monitor.New(rules).TakeSample)
+}
+
 // OpenBaseline records the workloads' health, unless an earlier run's baseline still applies. It reports whether one
-// does.
-func (a *Activities) OpenBaseline(ctx context.Context, call Call, rules monitor.Rules) (bool, error) {
-	return run(ctx, a, call, monitor.New(rules).OpenBaseline)
+// does. sample may be nil.
+func (a *Activities) OpenBaseline(
+	ctx context.Context, call Call, rules monitor.Rules, sample *monitor.Sample,
+) (bool, error) {
+	return run(ctx, a, call, monitor.New(rules).WithSample(sample).OpenBaseline)
 }
 
 // AcceptHealth lowers the baseline to the workloads' current health.

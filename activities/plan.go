@@ -7,6 +7,7 @@ import (
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
+	"github.com/eksflow/eksflow/internal/preflight"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -44,10 +45,19 @@ func (a *Activities) PlanTeardown(
 }
 
 // Preflight runs the preflight checks that apply to a plan.
-func (a *Activities) Preflight(ctx context.Context, call Call, scope plan.PreflightScope) ([]api.Finding, error) {
+func (a *Activities) Preflight(
+	ctx context.Context, call Call, scope plan.PreflightScope, refresh preflight.Refresh,
+) ([]api.Finding, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) ([]api.Finding, error) {
-		return planning.Preflight(ctx, attempt, scope)
+		return planning.Preflight(ctx, attempt, scope, refresh)
 	})
+}
+
+// BeginRefresh asks EKS to refresh its insights, and returns once it has begun.
+func (a *Activities) BeginRefresh(
+	ctx context.Context, call Call, request planning.RefreshRequest,
+) (preflight.Refresh, error) {
+	return run(ctx, a, call, (&planning.Refresher{Request: request}).Poll)
 }
 
 // CheckCascade fails if deleting a resource would delete Kubernetes objects that the approved plan does not name.

@@ -10,10 +10,12 @@ import (
 	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/nodes"
+	"github.com/eksflow/eksflow/internal/observe/planning"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
+	"github.com/eksflow/eksflow/internal/preflight"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -130,8 +132,26 @@ func (c *clusters) nextPlan() *plan.Plan {
 	return p
 }
 
-func (c *clusters) Preflight(_ context.Context, call call, scope plan.PreflightScope) (found []api.Finding, err error) {
-	c.with(call, "", func(*plan.State) { found = slices.Clone(c.findings) })
+// BeginRefresh answers at once, even if it should wait for nodes.
+func (c *clusters) BeginRefresh(
+	_ context.Context, call call, request planning.RefreshRequest,
+) (refresh preflight.Refresh, err error) {
+	c.with(call, "", func(s *plan.State) {
+		refresh = preflight.Refresh{StartedAt: c.env.Now(), Version: s.Version}
+		if request.NodesOn != 0 {
+			refresh.StartedAt = refresh.StartedAt.Add(c.nodesGoneAfter)
+		}
+	})
+	return refresh, nil
+}
+
+func (c *clusters) Preflight(
+	_ context.Context, call call, scope plan.PreflightScope, refresh preflight.Refresh,
+) (found []api.Finding, err error) {
+	c.with(call, "", func(*plan.State) {
+		found = slices.Clone(c.findings)
+		c.refreshAges = append(c.refreshAges, c.env.Now().Sub(refresh.StartedAt))
+	})
 	for i := range found {
 		found[i].Waived = slices.Contains(scope.Waivers, found[i].Waiver)
 	}

@@ -51,6 +51,7 @@ var readOnly = []string{
 	"FindCluster", "CheckKubernetesAccess", "FindLockHolder", "AwaitLockRelease", "PlanUpgrade", "PlanRollback",
 	"PlanApply", "PlanItem", "PlanTeardown", "Preflight", "Verify", "IsBaselineOpen", "AwaitHealth", "WatchHealth",
 	"ReadRolloutRecord", "ReadClusterFile", "RunHealthCheck", "WatchMetrics", "ReadHolds", "ReadLiveVersions",
+	"BeginRefresh", "SampleHealth",
 }
 
 // clusters stands in for the activities, and keeps its state from one run to the next. Its exported methods are in
@@ -78,6 +79,10 @@ type clusters struct {
 	regressions []time.Duration
 	// findings are what the preflight finds.
 	findings []api.Finding
+	// nodesGoneAfter is how far into a hop's node stages the last old node is gone.
+	nodesGoneAfter time.Duration
+	// refreshAges has the age of the refresh that each preflight was given.
+	refreshAges []time.Duration
 	// plans, if set, replace the real planner of an apply or a teardown. It gives each in turn, and repeats the last.
 	plans [][]api.Action
 	// nodeChanges goes into each of those plans.

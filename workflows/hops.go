@@ -1,10 +1,12 @@
 package workflows
 
 import (
+	"cmp"
 	"slices"
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/eksflow/eksflow/internal/observe/planning"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -33,6 +35,11 @@ type upgradeRun struct {
 	hopActions []api.Action
 	// awaitsFix is set if that hop's plan has a finding that one of its steps may fix.
 	awaitsFix bool
+	// hasNextHop is set if another hop follows that one, and ahead is what has been done for it so far.
+	hasNextHop bool
+	ahead      lookAhead
+	// sample, if set, is the workloads' health during the locked plan.
+	sample workflow.Future
 }
 
 func newUpgradeRun(r *run.Run, strategy api.UpgradeStrategy, order func(*upgradeRun, plan.Hop) run.Stages) *upgradeRun {
@@ -40,12 +47,18 @@ func newUpgradeRun(r *run.Run, strategy api.UpgradeStrategy, order func(*upgrade
 	return &upgradeRun{Run: r, strategy: strategy, order: order}
 }
 
-// plannerFor returns a planning function that calls one activity, and then the preflight.
+// plannerFor returns a planning function that calls one activity, and then the preflight. If the request
+// may upgrade the control plane, EKS refreshes its insights during both.
 func plannerFor(
 	activity any, request upgrade.Request,
 ) func(workflow.Context, run.Step, upgrade.Progress) (*plan.Plan, error) {
 	return func(ctx workflow.Context, s run.Step, progress upgrade.Progress) (*plan.Plan, error) {
 		request.Progress = progress
+		if request.Version != 0 || request.Relative == api.Next {
+			refresh := s.Refresh(ctx)
+			refresh.Begin(ctx, planning.RefreshRequest{Target: cmp.Or(request.Version, progress.Target)})
+			ctx = refresh.Share(ctx)
+		}
 		return planWithPreflight(ctx, s, activity, request)
 	}
 }
@@ -54,13 +67,22 @@ func (u *upgradeRun) planner() run.Planner {
 	return run.Planner{
 		MakePlan: func(ctx workflow.Context, s run.Step) (*plan.Plan, error) {
 			p, err := u.replan(ctx, s, u.progress)
-			if err == nil {
-				u.fixVersions(p)
+			if err != nil {
+				return p, err
 			}
-			return p, err
+			u.fixVersions(p)
+			if len(p.Running) > 0 {
+				u.sample = nil // An update in progress would lower the baseline.
+			}
+			return p, nil
 		},
 		Order: func(p *plan.Plan) run.Stages { return run.Stages{u.hops(p, true)} },
 		Steps: hopSteps,
+		OnLocked: func(ctx workflow.Context, p *plan.Plan) {
+			if p.HasChanges() && len(p.Running) == 0 {
+				u.sample = u.Gate.BeginSample(ctx)
+			}
+		},
 	}
 }
 
@@ -110,6 +132,8 @@ func (u *upgradeRun) runHops(ctx workflow.Context, approved *plan.Plan, fresh bo
 		approved = nil // Every later hop is planned again.
 		if err == nil && state == run.HopDone {
 			u.progress.Unverified = false
+		} else {
+			u.ahead.drop()
 		}
 		return state, err
 	}
@@ -152,10 +176,11 @@ func (u *upgradeRun) runHop(ctx workflow.Context, p *plan.Plan) (run.HopState, e
 	u.Holds.NotePlan(p)
 	u.hop = p.Hops[0]
 	u.hopActions = inHop(u.hop, p.Actions)
+	u.hasNextHop = len(p.Hops) > 1
 	u.awaitsFix = slices.ContainsFunc(p.Findings, func(f api.Finding) bool { return f.MayBeFixedBy != "" })
 	work := func(ctx workflow.Context) error { return u.order(u, u.hop).Run(ctx, u.hopActions) }
 	state := run.HopDone
-	if len(p.Hops) == 1 {
+	if !u.hasNextHop {
 		state = run.HopLast
 	}
 	if !u.Gate.IsOpen() || u.Gate.RollingBack {
@@ -178,7 +203,7 @@ func (u *upgradeRun) openGate(ctx workflow.Context) error {
 	if _, err := u.RequireOpenWindow(ctx, u.windows); err != nil {
 		return err
 	}
-	return u.Gate.Open(ctx)
+	return u.Gate.OpenWith(ctx, u.sample)
 }
 
 // setApproved makes p the approved plan, with which later plans are compared.
@@ -196,13 +221,14 @@ func (u *upgradeRun) fixVersions(p *plan.Plan) {
 	}
 }
 
+const replanTitle = "Check again, and plan what is left"
+
 // replanAndCheck plans the remaining hops and runs their preflight. An action that was never approved needs a new
 // approval. It returns no plan if the run must plan once more.
 func (u *upgradeRun) replanAndCheck(ctx workflow.Context) (*plan.Plan, error) {
-	const title = "Check again, and plan what is left"
-	p, err := u.PlanWhenIdle(ctx, title, func(ctx workflow.Context, title string) (p *plan.Plan, err error) {
+	p, err := u.PlanWhenIdle(ctx, replanTitle, func(ctx workflow.Context, title string) (p *plan.Plan, err error) {
 		err = u.Step(ctx, title, func(s run.Step) (err error) {
-			if p, err = u.replan(ctx, s, u.progress); err != nil {
+			if p, err = u.nextPlan(ctx, s); err != nil {
 				return err
 			}
 			return run.Stages{u.hops(p, false)}.Sort(p)
@@ -215,15 +241,10 @@ func (u *upgradeRun) replanAndCheck(ctx workflow.Context) (*plan.Plan, error) {
 	u.Status.StillRunning = nil
 	u.RecordFindings(ctx, p.Findings)
 	if blockers := p.Blockers(); len(blockers) > 0 {
-		return nil, run.BlockedByFindings(title, blockers)
+		return nil, run.BlockedByFindings(replanTitle, blockers)
 	}
 	u.dropPendingSteps(hopSteps(p))
-	covered := !slices.ContainsFunc(p.Actions, func(action api.Action) bool {
-		return !slices.ContainsFunc(u.approved, func(approved api.Action) bool {
-			return plan.ApprovalCovers(approved, action)
-		})
-	})
-	if covered {
+	if u.isApproved(p) {
 		return p, nil
 	}
 	if err := u.ApproveAgain(ctx, p); err != nil {
@@ -239,6 +260,15 @@ func (u *upgradeRun) replanAndCheck(ctx workflow.Context) (*plan.Plan, error) {
 	}
 	u.Gate.NoteUnwatched("the wait for approval")
 	return nil, nil // Approval may have taken days.
+}
+
+// isApproved reports whether the approved plan covers every action of a later one.
+func (u *upgradeRun) isApproved(p *plan.Plan) bool {
+	return !slices.ContainsFunc(p.Actions, func(action api.Action) bool {
+		return !slices.ContainsFunc(u.approved, func(approved api.Action) bool {
+			return plan.ApprovalCovers(approved, action)
+		})
+	})
 }
 
 // dropPendingSteps removes the pending steps that a new plan no longer has.

@@ -100,5 +100,7 @@ func TestWorkThatAResumeFindsIsLockedAndGated(t *testing.T) {
 	require.Equal(t, []string{
 		"OpenBaseline", "PlanUpgrade", "Preflight", "StartNodeGroupRoll", "AwaitUpdate", "Verify", "AwaitHealth",
 		"CloseBaseline",
-	}, c.started(func(a startedActivity) bool { return a.Locked && a.name != "WatchHealth" }))
+	}, c.started(func(a startedActivity) bool {
+		return a.Locked && a.name != "WatchHealth" && a.name != "BeginRefresh"
+	}))
 }

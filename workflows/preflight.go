@@ -4,6 +4,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/preflight"
 	"github.com/eksflow/eksflow/workflows/api"
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
@@ -12,7 +13,11 @@ import (
 func runPreflight(ctx workflow.Context, s run.Step, p *plan.Plan, scope plan.PreflightScope) error {
 	var findings []api.Finding
 	s.ShowWait(ctx, "the preflight checks", s.Timeouts.Preflight.Limit)
-	err := s.Schedule(ctx, run.AWSRead, s.Timeouts.Preflight, "Preflight", acts.Preflight, scope).
+	var refresh preflight.Refresh
+	if scope.From != scope.To {
+		refresh = s.Refresh(ctx).Await(ctx)
+	}
+	err := s.Schedule(ctx, run.AWSRead, s.Timeouts.Preflight, "Preflight", acts.Preflight, scope, refresh).
 		Get(ctx, &findings)
 	p.AddFindings(findings)
 	return err

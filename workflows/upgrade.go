@@ -67,7 +67,8 @@ func upgradeMessage(in api.UpgradeInput, p *api.Plan) string {
 	return message
 }
 
-// upgradeOrder lists the stages of one hop. Each finishes before the next starts.
+// upgradeOrder lists the stages of one hop. Each finishes before the next starts. The next hop is planned
+// during whichever gate follows the last change.
 func (u *upgradeRun) upgradeOrder(hop plan.Hop) run.Stages {
 	return run.Stages{
 		u.holdNodePools(hop), u.recordHooks(hop),
@@ -75,14 +76,14 @@ func (u *upgradeRun) upgradeOrder(hop plan.Hop) run.Stages {
 		run.Always(u.Gate.Check),
 
 		u.holdNewNodePools(hop), u.controlPlane(hop), u.recordHooks(hop), run.Always(u.Holds.Check),
-		u.releasesAt(api.AfterControlPlane), u.hooksAt(api.AfterControlPlane), run.Always(u.Gate.Check),
-		u.addons(), run.Always(u.Gate.Check),
+		u.releasesAt(api.AfterControlPlane), u.hooksAt(api.AfterControlPlane), run.Always(u.checkAndLookAhead),
+		u.addons(), run.Always(u.checkAndLookAhead),
 
 		u.hooksAt(api.BeforeNodes), u.releasesAt(api.BeforeNodes), run.Always(u.Gate.Check),
-		run.Always(u.replanBeforeNodes),
+		run.Always(u.replanBeforeNodes), run.Always(u.refreshAfterNodes),
 		u.nodeGroups(), u.fargatePods(), u.nodePools(hop), u.selfReplacingNodes(hop),
-		run.Always(u.verify(hop)), run.Always(u.Gate.Check),
-		u.releasesAt(api.AfterNodes), u.hooksAt(api.AfterNodes), run.Always(u.Gate.Check),
+		run.Always(u.verify(hop)), run.Always(u.checkAndLookAhead),
+		u.releasesAt(api.AfterNodes), u.hooksAt(api.AfterNodes), run.Always(u.checkAndLookAhead),
 		run.Always(func(ctx workflow.Context) error { return u.Gate.Soak(ctx, hop.Version) }),
 	}
 }

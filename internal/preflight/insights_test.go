@@ -140,8 +140,59 @@ func TestStaleInsightsAreRefreshedOnce(t *testing.T) {
 				require.Equal(t, test.starts, eks.starts)
 				require.Equal(t, test.checkRuns, checkRuns)
 				require.GreaterOrEqual(t, time.Since(eks.started), eks.takes)
-				require.Less(t, eks.reads, 20+int(eks.takes/(4*time.Second)))
+				require.Less(t, eks.reads, 30+int(eks.takes/(4*time.Second)))
 			})
 		})
 	}
+}
+
+func TestPreflightUsesARefreshThatWasBegunForIt(t *testing.T) {
+	for name, test := range map[string]struct {
+		behind, delay time.Duration
+		from          api.Version
+		starts        int
+	}{
+		"one that is running":           {from: 33, starts: 1},
+		"one that has ended":            {delay: time.Minute, from: 33, starts: 1},
+		"EKS's clock is behind":         {behind: time.Minute, from: 33, starts: 1},
+		"not one for another version":   {delay: time.Minute, from: 34, starts: 2},
+		"not one from before an outage": {delay: time.Hour, from: 33, starts: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				eks := &slowEKS{takes: 10 * time.Second, behind: test.behind, started: time.Now().Add(-time.Hour)}
+				starter := NewRefreshStarter("shop")
+				_, err := starter.Poll(t.Context(), eks)
+				require.IsType(t, &problem.NotYet{}, err)
+				startedAt, err := starter.Poll(t.Context(), eks)
+				require.NoError(t, err)
+
+				time.Sleep(2*time.Second + test.delay)
+				request := Request{
+					Scope: plan.PreflightScope{From: test.from}, StartedAt: time.Now(),
+					Refresh: Refresh{StartedAt: startedAt, Version: 33},
+				}
+				r := &insightsRefresh{eks: eks, since: request.StartedAt, begun: request.begunRefresh()}
+				require.NoError(t, r.start(t.Context()))
+				require.Zero(t, time.Since(request.StartedAt), "the other checks run during the refresh")
+				require.NoError(t, r.wait(t.Context()))
+				require.Equal(t, test.starts, eks.starts)
+				require.GreaterOrEqual(t, time.Since(eks.started), eks.takes)
+			})
+		})
+	}
+}
+
+func TestRefreshThatSomebodyElseBeganEarlierIsNotTakenOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		eks := &slowEKS{takes: 10 * time.Second, started: time.Now().Add(-5 * time.Second)}
+		began := time.Now()
+		starter := NewRefreshStarter("shop")
+		startedAt, err := starter.Poll(t.Context(), eks)
+		for ; err != nil; startedAt, err = starter.Poll(t.Context(), eks) {
+			time.Sleep(time.Second)
+		}
+		require.True(t, startedAt.After(began))
+		require.Equal(t, 1, eks.starts)
+	})
 }

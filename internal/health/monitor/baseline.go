@@ -15,6 +15,43 @@ import (
 // maxSampleDuration bounds how long a baseline is sampled, whatever the steady time.
 const maxSampleDuration = 30 * time.Second
 
+const (
+	// maxSampleAge is how soon after its end a Sample must become the baseline.
+	maxSampleAge = 10 * time.Second
+	// maxSampledWorkloads keeps a Sample small, since it passes through the run's history.
+	maxSampledWorkloads = 2000
+)
+
+// Sample is the workloads' health, sampled during other work before the baseline is opened.
+type Sample struct {
+	Baseline health.Baseline `json:"baseline"`
+	EndedAt  time.Time       `json:"endedAt"`
+}
+
+// TakeSample samples the workloads and saves nothing. It returns nil if OpenBaseline needs no sample or must take its
+// own, and a problem.NotYet while it samples.
+func (m *Monitor) TakeSample(ctx context.Context, attempt *step.Attempt) (*Sample, error) {
+	if err := m.load(ctx, attempt); err != nil || m.hasBaseline && !m.rules.Interim {
+		return nil, err
+	}
+	if m.sampler != nil && len(m.sampler.Baseline().Levels) > maxSampledWorkloads {
+		return nil, nil
+	}
+	baseline, err := m.sample(ctx, attempt)
+	if err != nil || len(baseline.Levels) > maxSampledWorkloads {
+		return nil, err
+	}
+	return &Sample{Baseline: baseline, EndedAt: time.Now()}, nil
+}
+
+// WithSample makes OpenBaseline use a sample instead of taking its own, unless that is nil or no longer recent.
+func (m *Monitor) WithSample(sample *Sample) *Monitor {
+	if sample != nil && time.Since(sample.EndedAt).Abs() <= maxSampleAge {
+		m.sampled = &sample.Baseline
+	}
+	return m
+}
+
 // IsBaselineOpen reports whether an earlier run changed the cluster and never saw it healthy again.
 func IsBaselineOpen(ctx context.Context, attempt *step.Attempt) (bool, error) {
 	record, err := loadRecord(ctx, attempt)
@@ -89,6 +126,9 @@ func CloseBaseline(ctx context.Context, attempt *step.Attempt) error {
 
 // sample adds one snapshot to the sample, and returns a problem.NotYet until that covers enough time.
 func (m *Monitor) sample(ctx context.Context, attempt *step.Attempt) (health.Baseline, error) {
+	if m.sampled != nil {
+		return *m.sampled, nil
+	}
 	snapshot, err := m.snapshot(ctx, attempt, health.Baseline{})
 	if err != nil {
 		return health.Baseline{}, err

@@ -57,6 +57,8 @@ type Monitor struct {
 	metrics       *metric.Watch
 	sampler       *health.Sampler
 	samplingSince time.Time
+	// sampled, if set, is a finished sample that was given to the attempt.
+	sampled *health.Baseline
 }
 
 // New returns a Monitor for one attempt. The URL checks are used only by PollWatch.

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -56,6 +57,27 @@ func TestBaselineLastsUntilItIsClosed(t *testing.T) {
 
 	require.NoError(t, monitor.CloseBaseline(ctx, c.Attempt()))
 	require.False(t, open())
+}
+
+func TestSampleBecomesTheBaselineOnlyWhileItIsRecent(t *testing.T) {
+	for age, isUsed := range map[time.Duration]bool{0: true, time.Minute: false} {
+		c := steptest.New(t)
+		ctx := awstest.WriteContext(t, guard.Approval{})
+		putWeb(c, corev1.ConditionTrue)
+		sample, err := monitor.New(monitor.Rules{}).TakeSample(t.Context(), c.Attempt())
+		require.NoError(t, err)
+
+		putWeb(c, corev1.ConditionFalse)
+		sample.EndedAt = time.Now().Add(-age)
+		_, err = monitor.New(monitor.Rules{}).WithSample(sample).OpenBaseline(ctx, c.Attempt())
+		require.NoError(t, err)
+		err = monitor.New(monitor.Rules{Opened: true}).PollGate(ctx, c.Attempt())
+		require.Equal(t, isUsed, err != nil, "only the sample has the pod Ready")
+
+		sample, err = monitor.New(monitor.Rules{}).TakeSample(t.Context(), c.Attempt())
+		require.NoError(t, err)
+		require.Nil(t, sample, "a rerun keeps the open baseline")
+	}
 }
 
 func TestGateFailsIfTheOpenedBaselineWasDeleted(t *testing.T) {

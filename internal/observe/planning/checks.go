@@ -13,9 +13,12 @@ import (
 
 // Preflight runs the preflight checks that apply to a plan. After the deadline, a check that cannot be made is a
 // finding and not an error.
-func Preflight(ctx context.Context, attempt *step.Attempt, scope plan.PreflightScope) ([]api.Finding, error) {
+func Preflight(
+	ctx context.Context, attempt *step.Attempt, scope plan.PreflightScope, refresh preflight.Refresh,
+) ([]api.Finding, error) {
 	request := preflight.Request{
-		Cluster: &attempt.Cluster, Scope: scope, StartedAt: attempt.ScheduledAt, DryRun: attempt.DryRun,
+		Cluster: &attempt.Cluster, Scope: scope, StartedAt: attempt.ScheduledAt, Refresh: refresh,
+		DryRun: attempt.DryRun,
 	}
 	request.LastAttempt = attempt.IsExpired()
 	findings, err := preflight.Run(ctx, request)

@@ -1,6 +1,10 @@
 package run
 
-import "go.temporal.io/sdk/workflow"
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/eksflow/eksflow/internal/health/monitor"
+)
 
 // baselineState says whether the run has a health baseline yet.
 type baselineState int
@@ -52,17 +56,41 @@ func (g *Gate) tryURLsAndJobs(ctx workflow.Context) error {
 	}))
 }
 
+// BeginSample samples the workloads in the background, for OpenWith. It returns nil if a sample takes no time.
+func (g *Gate) BeginSample(ctx workflow.Context) workflow.Future {
+	if g.steady == 0 {
+		return nil
+	}
+	s := g.run.UnlistedStep("Sample the workloads' health")
+	return s.Schedule(ctx, FinalRead, g.run.Timeouts.Read, s.Title, acts.SampleHealth, g.openingRules())
+}
+
+func (g *Gate) openingRules() monitor.Rules {
+	rules := g.Rules()
+	rules.Interim = g.RollingBack
+	return rules
+}
+
 // Open takes the baseline, or keeps the one that an earlier run left open. In that case health is checked before any
 // change.
-func (g *Gate) Open(ctx workflow.Context) error {
+func (g *Gate) Open(ctx workflow.Context) error { return g.OpenWith(ctx, nil) }
+
+// OpenWith is Open with the result of BeginSample. A sample that is nil, has failed or has aged is taken again.
+func (g *Gate) OpenWith(ctx workflow.Context, sampling workflow.Future) error {
 	if g.IsOpen() {
 		return nil
 	}
 	return g.run.Step(ctx, "Take the health baseline", func(s Step) error {
+		var sample *monitor.Sample
+		if sampling != nil {
+			s.ShowWait(ctx, "a sample of the workloads' health", g.run.Timeouts.Read.Limit)
+			if sampling.Get(ctx, &sample) != nil {
+				sample = nil
+			}
+		}
 		var kept bool
-		rules := g.Rules()
-		rules.Interim = g.RollingBack
-		if err := s.Call(ctx, KubernetesWrite, g.run.Timeouts.Read, acts.OpenBaseline, &kept, rules); err != nil {
+		err := s.Call(ctx, KubernetesWrite, g.run.Timeouts.Read, acts.OpenBaseline, &kept, g.openingRules(), sample)
+		if err != nil {
 			return err
 		}
 		g.baseline = baselineTaken

@@ -28,6 +28,9 @@ func (g *Gate) WhileWatching(ctx workflow.Context, work Routine) error {
 	return err
 }
 
+// Changes counts the run's changes and regressions so far, so that a caller can tell whether a read is out of date.
+func (g *Gate) Changes() int { return g.changes }
+
 // watch watches health until it is cancelled or finds a regression. It restarts an activity that only timed out.
 func (g *Gate) watch(ctx workflow.Context) {
 	urls := slices.DeleteFunc(slices.Clone(g.checks), func(check api.HealthCheck) bool { return check.URL == "" })

@@ -53,7 +53,13 @@ func (r *Run) lockedError() error {
 
 // Lock takes the cluster's lock, which the run keeps until it closes.
 func (r *Run) Lock(ctx workflow.Context) error {
-	return r.Step(ctx, "Lock the cluster", func(s Step) error {
+	_, err := r.lock(ctx)
+	return err
+}
+
+// lock takes the lock, and reports whether another run held it first.
+func (r *Run) lock(ctx workflow.Context) (queued bool, err error) {
+	err = r.Step(ctx, "Lock the cluster", func(s Step) error {
 		r.SetPhase(ctx, api.PhaseRunning)
 		deadline := workflow.Now(ctx).Add(time.Duration(r.Options.LockTimeout))
 		for {
@@ -64,6 +70,7 @@ func (r *Run) Lock(ctx workflow.Context) error {
 			if !temporal.IsWorkflowExecutionAlreadyStartedError(err) {
 				return err
 			}
+			queued = true
 			if err := r.waitForLock(ctx, s, deadline); err != nil {
 				return err
 			}
@@ -72,6 +79,7 @@ func (r *Run) Lock(ctx workflow.Context) error {
 		r.locked = err == nil
 		return err
 	})
+	return queued, err
 }
 
 func (r *Run) startLock(ctx workflow.Context) error {

@@ -2,6 +2,7 @@ package run
 
 import (
 	"slices"
+	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -19,12 +20,18 @@ type Planner struct {
 	Order func(*plan.Plan) Stages
 	// Steps lists the steps that a plan will take.
 	Steps func(*plan.Plan) []*api.Step
+	// OnLocked, if set, is given the approved plan once the run has the lock. It may start reads, and must not wait.
+	OnLocked func(workflow.Context, *plan.Plan)
 }
+
+// maxLockDelay is how soon after its first plan a run must have the lock, to keep that plan's insights.
+const maxLockDelay = 30 * time.Second
 
 // PlanApproveAndLock plans, gets approval, takes the lock, and plans again once EKS is idle. It returns that second
 // plan, or nil for a dry run.
 func (r *Run) PlanApproveAndLock(ctx workflow.Context, planner Planner) (*plan.Plan, error) {
-	proposed, err := r.planStep(ctx, protocol.PlanStep, planner)
+	refresh := r.NewRefresh()
+	proposed, err := r.planStep(refresh.Share(ctx), protocol.PlanStep, planner)
 	if err != nil || r.Options.DryRun {
 		return nil, err
 	}
@@ -32,14 +39,22 @@ func (r *Run) PlanApproveAndLock(ctx workflow.Context, planner Planner) (*plan.P
 		r.SetPhase(ctx, api.PhaseRunning)
 		return proposed, nil
 	}
-	if err := r.AwaitApproval(ctx, &proposed.Plan); err != nil {
+	waited, err := r.approveAndLock(ctx, proposed)
+	if err != nil {
 		return nil, err
 	}
-	if err := r.Lock(ctx); err != nil {
-		return nil, err
+	if waited || len(proposed.Running) > 0 {
+		refresh = r.NewRefresh()
+	}
+	if planner.OnLocked != nil {
+		planner.OnLocked(ctx, proposed)
 	}
 
-	replan := func(ctx workflow.Context, title string) (*plan.Plan, error) { return r.planStep(ctx, title, planner) }
+	replan := func(ctx workflow.Context, title string) (*plan.Plan, error) {
+		ctx = refresh.Share(ctx)
+		refresh = r.NewRefresh() // Any further plan follows a change.
+		return r.planStep(ctx, title, planner)
+	}
 	current, err := r.PlanWhenIdle(ctx, "Plan again, with the cluster locked", replan)
 	if err != nil {
 		return nil, err
@@ -53,6 +68,18 @@ func (r *Run) PlanApproveAndLock(ctx workflow.Context, planner Planner) (*plan.P
 	r.mayHaveCordons = current.HasAction(plan.RollScalingGroup.Is, plan.ReplaceNodeGroup.Is, plan.RetireNodeGroup.Is)
 	r.Holds.NotePlan(current)
 	return current, nil
+}
+
+// approveAndLock gets approval and takes the lock. It reports whether it waited for a person, another run or a worker,
+// any of which gave the cluster time to change.
+func (r *Run) approveAndLock(ctx workflow.Context, p *plan.Plan) (waited bool, err error) {
+	began := workflow.Now(ctx)
+	if err := r.AwaitApproval(ctx, &p.Plan); err != nil {
+		return false, err
+	}
+	queued, err := r.lock(ctx)
+	asked := !r.Options.AutoApprove && r.Options.PlanHash == ""
+	return asked || queued || r.Status.PauseRequested || workflow.Now(ctx).Sub(began) > maxLockDelay, err
 }
 
 // PlanWhenIdle calls makePlan with a step's title. While EKS is changing the cluster, it waits and plans again.
