@@ -36,8 +36,6 @@ func drainAndDeleteGroup(ctx workflow.Context, s run.Step, old plan.Retirement) 
 	return s.Write(ctx, run.AWSWrite, s.Timeouts.NodeGroup, acts.DeleteResource, nil, removal, keep)
 }
 
-}
-
 func (u *upgradeRun) replaceNodeGroup(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
 	replacement := update.Replacement
 	if replacement.DeleteFailed {
