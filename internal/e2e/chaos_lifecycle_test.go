@@ -175,7 +175,7 @@ patches:
   restore: {metadata: {annotations: {owner: null}}}
 `
 	const parts = `nodeGroups: [{name: web, nodeRole: ROLE/node, instanceTypes: [%s], scalingConfig: {minSize: 1,
-  maxSize: 2, desiredSize: 1}}]
+  maxSize: 2, desiredSize: 2}}]
 addons: [{name: vpc-cni}, %s]
 releases: [{name: web, namespace: shop, chart: %s, values: {replicas: %d}, dependsOn: [base]}]
 manifests:
