@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/labels"
@@ -128,7 +127,8 @@ func TestPauseGivesBackTheNodesOfTheNextWave(t *testing.T) {
 	h, own := setupGroupOf(t, 4)
 	zones := zonesOf(h.nodes(nil))
 	termination := h.addFault(scenario.Fault{Kind: scenario.Hold, Operation: "TerminateInstanceInAutoScalingGroup"})
-	require.NoError(t, sandbox.control.SetBehavior(h.ctx, h.name, scenario.Behavior{NodeBoot: duration(3 * time.Second)}))
+	// The next wave's nodes are slow to boot, and so get none of the canary's pods.
+	booting := h.addFault(scenario.Fault{Kind: scenario.HoldOperation, Operation: "JoinNode", Skip: 1})
 	run := h.upgrade("1.34", "--yes", "--roll-self-managed", "--max-surge", "3")
 	termination.waitForHits(1)
 	require.EqualValues(t, 4+1+3, *h.scalingGroup(own).DesiredCapacity)
@@ -138,6 +138,7 @@ func TestPauseGivesBackTheNodesOfTheNextWave(t *testing.T) {
 	run.wantExit(4).wantOutput("The run is paused")
 	h.requireOwnSettings(own, 4, zones)
 
+	booting.remove()
 	h.eksflow("resume", h.name).wantExit(0)
 	h.requireVersion("1.34")
 	h.requireOwnSettings(own, 4, zones)

@@ -25,9 +25,8 @@ type waveSearch struct {
 	// ready is the most replacements that have been Ready, and readyAt when that was first seen.
 	ready   int
 	readyAt time.Time
-	// wave is set once it has been chosen, and replaced has its old members.
-	wave     *Wave
-	replaced members
+	// wave is set once it has been chosen.
+	wave *Wave
 }
 
 // Surge adds nodes to an Auto Scaling group, waits for them to be Ready, and returns the nodes to remove next: one if
@@ -46,20 +45,6 @@ func (w *waveSearch) advance(ctx context.Context) error {
 	if err := w.refresh(ctx); err != nil {
 		return err
 	}
-	if w.wave == nil {
-		if err := w.findWave(ctx); err != nil {
-			return err
-		}
-	}
-	if w.wave == nil || w.wave.Surplus || w.CheckWindow() != nil {
-		return nil
-	}
-	return w.launch(ctx, w.maxSurge(), w.replaced)
-}
-
-func (r *roll) maxSurge() int { return r.update.MaxSurge.Of(r.state.instancesFor(r.surge.size)) }
-
-func (w *waveSearch) findWave(ctx context.Context) error {
 	if err := w.checkNewMembers(); err != nil {
 		return err
 	}
@@ -75,6 +60,9 @@ func (w *waveSearch) findWave(ctx context.Context) error {
 		if err := w.awaitReplacements(ctx); err != nil {
 			return err
 		}
+		if err := w.launchNextWave(ctx); err != nil {
+			return err
+		}
 	}
 	surplus := w.surge.surplus(w.state, old)
 	if len(old)+len(surplus) == 0 {
@@ -83,13 +71,35 @@ func (w *waveSearch) findWave(ctx context.Context) error {
 	return w.choose(ctx, surplus)
 }
 
+func (r *roll) maxSurge() int { return r.update.MaxSurge.Of(r.state.instancesFor(r.surge.size)) }
+
+// limit returns the most old nodes that the wave may have.
+func (w *waveSearch) limit() int {
+	if w.canary {
+		return 1
+	}
+	return min(w.maxSurge(), len(w.state.oldMembers()))
+}
+
+// hasNewNode reports whether the surge has produced a usable node. If not, the old nodes that may go are those that an
+// upgrade added before it was rolled back or given another template.
+func (r *roll) hasNewNode() bool {
+	return slices.ContainsFunc(r.state.members, func(m member) bool { return !m.old && m.Ready && !r.surge.predates(m) })
+}
+
+// launchNextWave asks for the nodes of the wave after this one.
+func (w *waveSearch) launchNextWave(ctx context.Context) error {
+	if !w.hasNewNode() {
+		return nil
+	}
+	leaving := pickAcrossZones(w.surge.replaceable(w.state), w.limit(), member.zoneName, func(member) bool { return true })
+	return w.launch(ctx, w.maxSurge(), leaving)
+}
+
 // awaitReplacements launches the wave's new nodes. It returns nil once they are Ready, or some are and the others are
 // not coming.
 func (w *waveSearch) awaitReplacements(ctx context.Context) error {
-	want := min(w.maxSurge(), len(w.state.oldMembers()))
-	if w.canary {
-		want = 1
-	}
+	want := w.limit()
 	if err := w.launch(ctx, want, nil); err != nil {
 		return err
 	}
@@ -149,16 +159,12 @@ func (w *waveSearch) choose(ctx context.Context, surplus members) error {
 	if err != nil {
 		return err
 	}
-	// With no new node, the old ones to go are what an upgrade added before it was rolled back or got another template.
-	hasNewNode := slices.ContainsFunc(w.state.members, func(m member) bool {
-		return !m.old && m.Ready && !w.surge.predates(m)
-	})
 	candidates, limit := w.surge.inRemovalOrder(w.state), w.maxSurge()
 	interrupted := w.surge.replaceable(w.state).filter(func(m member) bool { return m.cordon == cordonedByRoll })
 	switch {
 	case len(interrupted) > 0:
 		candidates, limit = interrupted, len(interrupted)
-	case w.canary && hasNewNode:
+	case w.canary && w.hasNewNode():
 		// An empty node would prove nothing.
 		candidates = candidates.firstThose(func(m member) bool { return !m.Ready || placement.HasPods(m.Name) })
 		limit = 1
@@ -174,7 +180,7 @@ func (w *waveSearch) choose(ctx context.Context, surplus members) error {
 	if err := w.markNodes(ctx, client, chosen); err != nil {
 		return err
 	}
-	w.wave, w.replaced = w.newWave(chosen, !hasNewNode || len(replaced) == 0), replaced
+	w.wave = w.newWave(chosen, !w.hasNewNode() || len(replaced) == 0)
 	return nil
 }
 

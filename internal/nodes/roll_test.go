@@ -151,7 +151,7 @@ func TestWaves(t *testing.T) {
 			zones: "abcabc", surge: 5, prepare: func(g *fakeGroup) { g.quota = 8 }, waves: "a ab bc c", most: 8,
 		},
 		"Auto Scaling chooses the zones": {
-			zones: "abcabc", surge: 3, prepare: func(g *fakeGroup) { g.choosesZones = true }, waves: "a abc ab abc",
+			zones: "abcabc", surge: 3, prepare: func(g *fakeGroup) { g.choosesZones = true }, waves: "a aabc ab abc",
 			most: 11,
 		},
 		"and its nodes in the wrong zones go too": {
