@@ -111,6 +111,7 @@ func iamPolicies() (map[string]iamPolicy, error) {
 var eksResourceTypes = []struct{ actions, resources string }{
 	{"CreateCluster|ListClusters|DescribeAddonConfiguration|Versions$", "*"},
 	{"DescribeUpdate|ListUpdates", "cluster nodegroup addon"},
+	{"[Tt]agResource", ""}, // It is checked against whichever resource it names.
 	{"AccessPolic", "access-entry"},
 	{":Create|:List", "cluster"},
 	{"AccessEntry", "access-entry"},

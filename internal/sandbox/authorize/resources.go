@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"encoding/xml"
+	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,8 +23,11 @@ var eksResourceTypes = map[string]string{
 }
 
 // eksResourceARN returns the resource that IAM checks for an EKS call. Following the Service Authorization Reference,
-// Create and List calls are checked against the cluster.
+// Create and List calls are checked against the cluster, and tagging calls against the resource that they name.
 func eksResourceARN(call *awsapi.Call) string {
+	if tagged, ok := strings.CutPrefix(call.HTTP.URL.Path, "/tags/"); ok {
+		return tagged
+	}
 	if call.Cluster == "" || call.Operation == "CreateCluster" {
 		return "*"
 	}
@@ -35,6 +40,13 @@ func eksResourceARN(call *awsapi.Call) string {
 	return regionalARN(call, "eks", "cluster/"+call.Cluster)
 }
 
+// eksTagKeys returns the keys that an EKS call sets or removes.
+func eksTagKeys(call *awsapi.Call) []string {
+	var in struct{ Tags map[string]string }
+	_ = json.Unmarshal(call.Body, &in) // the service reports a bad body
+	return slices.AppendSeq(call.HTTP.URL.Query()["tagKeys"], maps.Keys(in.Tags))
+}
+
 // groupSettings are the fields of an EKS request, or of a node group, that lead to further checks.
 type groupSettings struct {
 	NodeRole, ServiceAccountRoleArn string
@@ -45,6 +57,9 @@ func (a *authorizer) authorizeEKS(call *awsapi.Call) error {
 	var in groupSettings
 	_ = json.Unmarshal(call.Body, &in) // the service reports a bad body
 	requests := []iam.Request{newRequest(call, eksResourceARN(call))}
+	if keys := eksTagKeys(call); len(keys) > 0 {
+		requests[0].Context["aws:TagKeys"] = keys
+	}
 	if role := cmp.Or(in.NodeRole, in.ServiceAccountRoleArn); role != "" {
 		requests = append(requests, passRoleRequest(role, "eks.amazonaws.com"))
 	}
