@@ -37,9 +37,9 @@ func (a *Activities) RecreateFargatePods(
 
 // EvictProfilePods evicts a Fargate profile's pods within their PodDisruptionBudgets, before the profile is deleted.
 func (a *Activities) EvictProfilePods(
-	ctx context.Context, call Call, profile string, waived []string, surge api.Surge, rules monitor.Rules,
+	ctx context.Context, call Call, request nodes.ProfileEviction, rules monitor.Rules,
 ) (Done, error) {
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
-		return nodes.EvictProfilePods(ctx, attempt, profile, waived, surge, rules)
+		return nodes.EvictProfilePods(ctx, attempt, request, rules)
 	})
 }

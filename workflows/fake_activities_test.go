@@ -242,8 +242,8 @@ func (c *clusters) RecreateFargatePods(_ context.Context, call call, update plan
 	return c.replaceNodes(call, update, func(node plan.Node) bool { return node.Kind == plan.FargateNode })
 }
 
-func (c *clusters) EvictProfilePods(_ context.Context, call call, _ string, waived []string) error {
-	c.with(call, "", func(*plan.State) { c.evictionWaivers = waived })
+func (c *clusters) EvictProfilePods(_ context.Context, call call, request nodes.ProfileEviction) error {
+	c.with(call, "", func(*plan.State) { c.evictionWaivers = request.Waived })
 	return nil
 }
 

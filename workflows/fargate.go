@@ -3,6 +3,7 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/eksflow/eksflow/internal/nodes"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
@@ -15,9 +16,10 @@ func recreateFargatePods(ctx workflow.Context, s run.Step, update *plan.VersionU
 // drainAndDeleteProfile evicts a Fargate profile's pods, waits until they are Ready elsewhere, and then
 // deletes the profile.
 func (a *applyRun) drainAndDeleteProfile(ctx workflow.Context, s run.Step, removal plan.DeleteIntent) error {
-	waived := s.Gate.Waived(plan.CheckFargateProfile)
-	err := s.Write(ctx, run.DrainWrite, s.Timeouts.NodeGroup, acts.EvictProfilePods, nil, removal.Name, waived,
-		a.in.MaxSurge, s.Gate.Rules())
+	request := nodes.ProfileEviction{
+		Profile: removal.Name, Waived: s.Gate.Waived(plan.CheckFargateProfile), MaxSurge: a.in.MaxSurge,
+	}
+	err := s.Write(ctx, run.DrainWrite, s.Timeouts.NodeGroup, acts.EvictProfilePods, nil, request, s.Gate.Rules())
 	if err != nil {
 		return err
 	}

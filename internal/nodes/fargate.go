@@ -49,16 +49,22 @@ func outdatedFargateNodes(nodes []plan.Node, update plan.VersionUpdate, began ti
 	return names
 }
 
+// ProfileEviction is the input of EvictProfilePods.
+type ProfileEviction struct {
+	Profile string `json:"profile"`
+	// Waived names the workloads whose pods may end with the profile.
+	Waived   []string  `json:"waived,omitempty"`
+	MaxSurge api.Surge `json:"maxSurge,omitempty"`
+}
+
 // EvictProfilePods evicts a Fargate profile's pods within their PodDisruptionBudgets, which EKS would ignore when it
 // deletes the profile.
-func EvictProfilePods(
-	ctx context.Context, attempt *step.Attempt, profile string, waived []string, surge api.Surge, rules monitor.Rules,
-) error {
-	recreation, err := startRecreation(ctx, attempt, surge, rules)
+func EvictProfilePods(ctx context.Context, attempt *step.Attempt, request ProfileEviction, rules monitor.Rules) error {
+	recreation, err := startRecreation(ctx, attempt, request.MaxSurge, rules)
 	if err := cmp.Or(err, attempt.CheckWindow()); err != nil {
 		return err
 	}
-	return attempt.Wait(ctx, func() error { return recreation.EvictFromProfile(ctx, profile, waived) })
+	return attempt.Wait(ctx, func() error { return recreation.EvictFromProfile(ctx, request.Profile, request.Waived) })
 }
 
 // startRecreation also extends the stall timeout, because waiting for a pod to stay Ready is not a stall.
