@@ -98,7 +98,7 @@ LONG := TestChaos TestRandomUpgradesNeverCallAnOutageASuccess TestRandomSeriesOf
 	TestSettingsChangeInPlaceOneKindAtATime TestFargatePodsMoveOneAtATimeAndStopAtTheFirstThatBreaks \
 	TestNotificationsOutlastAnOutageAndAKilledWorker TestNotificationsReachTopicsWithOnlyTheirPolicy \
 	TestNextFinishesACancelledHopAndGoesNoFurther TestClusterFilePinsAGroupsRelease \
-	TestSchedulePatchesAFleetOnTwoMinorsWithOneImageForAllStages TestVersionsOfAFleetAreReadWithThePlanPolicyAlone
+	TestHistoryOfManyNodeReplacementsStaysBounded TestSchedulePatchesAFleetOnTwoMinorsWithOneImageForAllStages TestVersionsOfAFleetAreReadWithThePlanPolicyAlone
 
 test: SKIP = $(if $(RUN),,^($(subst $() ,|,$(LONG)))$$)
 test: build test-short ## Run all but the long tests and the sandbox's own; RUN=pattern picks any

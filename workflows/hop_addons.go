@@ -11,13 +11,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
 
-// baseAddons are the add-ons that others rely on for their network, credentials or certificates, in the order of their
-// updates.
-var baseAddons = []string{plan.VPCCNI, "kube-proxy", "coredns", "eks-pod-identity-agent", "cert-manager"}
-
-// isVendorAddon reports whether an add-on is from AWS Marketplace, which names them vendor_product.
-func isVendorAddon(name string) bool { return strings.Contains(name, "_") }
-
 // addons returns the stage that updates add-ons: the base ones in order, the others side by side, and then vendors' one
 // at a time, since what those rely on is unknown. A rollback goes the other way.
 func (u *upgradeRun) addons() run.Stage {
@@ -26,11 +19,10 @@ func (u *upgradeRun) addons() run.Stage {
 			func(ctx workflow.Context, action api.Action) error { return u.runUpdate(ctx, action, u.updateAddon) })
 	}
 	var stages run.Stages
-	for _, base := range baseAddons {
+	for _, base := range plan.BaseAddons {
 		stages = append(stages, stage(1, func(name string) bool { return name == base }))
 	}
-	isIndependent := func(name string) bool { return !slices.Contains(baseAddons, name) && !isVendorAddon(name) }
-	stages = append(stages, stage(run.MaxParallel, isIndependent), stage(1, isVendorAddon))
+	stages = append(stages, stage(run.MaxParallel, plan.IsIndependentAddon), stage(1, plan.IsVendorAddon))
 	if u.Gate.RollingBack {
 		slices.Reverse(stages)
 	}

@@ -101,9 +101,13 @@ func (b *bench) measureRace(ctx context.Context) ([]row, error) {
 			compare(slowRefresh), ratio(slowRefresh.wall, slowRefresh.floor) <= 1.05,
 		},
 		{
-			measure: "Three hops: floor",
-			measured: fmt.Sprintf("%s rolling every hop, %s rolling once", seconds(everyHop.floor),
-				seconds(fewest.floor)),
+			measure:  "&emsp;Against OpenTofu's floor, which has no `--steady`",
+			measured: fmt.Sprintf("%.3f × floor", ratio(slowRefresh.wall, tofu.floor)),
+		},
+		{
+			measure: "Three hops: floors",
+			measured: fmt.Sprintf("eksflow %s rolling every hop, and %s rolling once; OpenTofu %s and %s",
+				seconds(everyHop.floor), seconds(fewest.floor), seconds(tofu.floor), seconds(staged.floor)),
 		},
 		{
 			measure:  "OpenTofu, nodes rolled every hop",
@@ -178,7 +182,7 @@ func (c *contender) run(ctx context.Context) (err error) {
 	if err := c.journal.checkStages(c.name, c.expectedStages()); err != nil {
 		return err
 	}
-	c.wall, c.floor = c.journal.span(), c.journal.criticalPath(c.name)
+	c.wall, c.floor = c.journal.span(), c.journal.criticalPath(c.name)+c.steadyTotal()
 	log.Printf("%s took %s, on a floor of %s", c.name, seconds(c.wall), seconds(c.floor))
 	return nil
 }
@@ -239,4 +243,18 @@ func (c *contender) historyRow(ctx context.Context) (row, error) {
 		"History of the upgrade that rolls every hop", "at most 2,000 events",
 		fmt.Sprintf("%d events, with %d notes of progress", events, notes), events <= 2000,
 	}, nil
+}
+
+// steadyTotal returns how long --steady must hold: for the baseline, and after the control plane, the add-ons and each
+// roll of the nodes.
+func (c *contender) steadyTotal() time.Duration {
+	if c.tofu {
+		return 0
+	}
+	hops := len(upgradePath) - 1
+	rolls := hops
+	if c.rollsOnce {
+		rolls = 1
+	}
+	return time.Duration(1+2*hops+rolls) * c.scaled(steadyTime)
 }

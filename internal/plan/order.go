@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -59,4 +60,16 @@ func InUpdateOrder(addons []Observed[api.Addon]) []Observed[api.Addon] {
 	return slices.SortedFunc(slices.Values(addons), func(a, b Observed[api.Addon]) int {
 		return cmp.Or(cmp.Compare(rank[a.ID], rank[b.ID]), cmp.Compare(a.ID, b.ID))
 	})
+}
+
+// BaseAddons are the add-ons that others rely on for their network, credentials or certificates, in the order of their
+// updates.
+var BaseAddons = []string{VPCCNI, "kube-proxy", "coredns", "eks-pod-identity-agent", "cert-manager"}
+
+// IsVendorAddon reports whether an add-on is from AWS Marketplace, which names them vendor_product.
+func IsVendorAddon(name string) bool { return strings.Contains(name, "_") }
+
+// IsIndependentAddon reports whether an add-on is updated side by side with others.
+func IsIndependentAddon(name string) bool {
+	return !slices.Contains(BaseAddons, name) && !IsVendorAddon(name)
 }

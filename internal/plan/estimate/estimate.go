@@ -93,11 +93,10 @@ func (e *estimator) explain(format string, args ...any) {
 }
 
 func (e *estimator) laneOf(a api.Action) lane {
-	networking := slices.Contains([]string{plan.VPCCNI, "kube-proxy", "coredns"}, a.Target.Name)
 	switch {
 	case plan.RollNodeGroup.Is(a), plan.ReplaceNodeGroup.Is(a), plan.RollScalingGroup.Is(a):
 		return lane{a.Hop, "groups", e.parallel}
-	case plan.UpdateAddon.Is(a) && !networking:
+	case plan.UpdateAddon.Is(a) && plan.IsIndependentAddon(a.Target.Name):
 		return lane{a.Hop, "add-ons", sideBySide}
 	case plan.CreateNodeGroup.Is(a):
 		return lane{a.Hop, "new groups", sideBySide}
