@@ -100,8 +100,8 @@ func TestRetiredGroupIsDeletedOnlyAfterItsPodsAreHealthyOnItsSuccessor(t *testin
 	c := withPlans(retire, retire, nil)
 	runApply(t, c.newEnv(t, monday), api.OutcomeDone)
 	require.Equal(t, []string{
-		"CheckCascade", "AwaitNodes", "CopyAttachments", "CordonNodeGroup", "SizeSuccessor", "DrainNodes", "AwaitHealth",
-		"CordonNodeGroup", "FinishDrain", "DeleteResource",
+		"CheckCascade", "AwaitNodes", "CopyAttachments", "CordonNodeGroup", "SizeSuccessor", "DrainNodes",
+		"AwaitHealth", "CordonNodeGroup", "FinishDrain", "DeleteResource",
 	}, c.started(func(a startedActivity) bool { return a.Action != "" }))
 }
 

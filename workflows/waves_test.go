@@ -11,6 +11,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -35,11 +36,12 @@ func withAnyHistory(t *testing.T, test func(*testing.T, *clusters, *testEnv, api
 			env := c.newEnv(t, monday)
 			env.SetCurrentHistoryLength(events)
 			parts := 0
-			env.SetOnChildWorkflowStartedListener(func(info *workflow.Info, _ workflow.Context, _ converter.EncodedValues) {
-				if info.WorkflowType.Name == "ReplaceWaves" {
+			countPart := func(info *workflow.Info, _ workflow.Context, _ converter.EncodedValues) {
+				if protocol.IsPartType(info.WorkflowType.Name) {
 					parts++
 				}
-			})
+			}
+			env.SetOnChildWorkflowStartedListener(countPart)
 			test(t, c, env, in)
 			require.Equal(t, events > 0, parts > 0)
 		})

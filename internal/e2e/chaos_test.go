@@ -82,7 +82,9 @@ func (c *campaign) run(t *testing.T) {
 	t.Cleanup(func() {
 		c.printTable(t, names)
 		inWave := func(name string) bool {
-			return slices.ContainsFunc(c.results[name], func(p phaseResult) bool { return p.FaultCounts[killInWave] > 0 })
+			return slices.ContainsFunc(c.results[name], func(p phaseResult) bool {
+				return p.FaultCounts[killInWave] > 0
+			})
 		}
 		assert.True(t, *chaosOnly != "" || slices.ContainsFunc(names, inWave), "no kill came in the middle of a wave")
 	})

@@ -43,7 +43,8 @@ type instantNodes struct {
 
 func nodeNumbered(n int) nodes.OldNode {
 	return nodes.OldNode{
-		Name: fmt.Sprintf("ip-10-100-%d-%d.us-west-2.compute.internal", n/250, n%250), Instance: fmt.Sprintf("i-%017x", n),
+		Name:     fmt.Sprintf("ip-10-100-%d-%d.us-west-2.compute.internal", n/250, n%250),
+		Instance: fmt.Sprintf("i-%017x", n),
 	}
 }
 

@@ -266,11 +266,13 @@ func TestOutageOracleCountsLostNodes(t *testing.T) {
 		lost   []string
 		all    bool
 	}{
-		"a roll that stops":                    {"+a@one +b@two -a@one +c@new", []string{"one"}, false},
-		"a roll that goes on":                  {"+a@one +b@two -a@one +c@new -b@two", []string{"one", "two"}, true},
-		"a roll that outruns the scheduler":    {"+a@one +b@two -a@one -b@two +c@new", []string{"one", "two"}, true},
-		"a pod that first went to an old node": {"+a@one +b@two -a@one +c@two -b@two -c@two +d@new", []string{"two"}, true},
-		"a node that EKS drained":              {"+a@managed +b@two -a@managed +c@new -b@two", []string{"two"}, true},
+		"a roll that stops":                 {"+a@one +b@two -a@one +c@new", []string{"one"}, false},
+		"a roll that goes on":               {"+a@one +b@two -a@one +c@new -b@two", []string{"one", "two"}, true},
+		"a roll that outruns the scheduler": {"+a@one +b@two -a@one -b@two +c@new", []string{"one", "two"}, true},
+		"a pod that first went to an old node": {
+			"+a@one +b@two -a@one +c@two -b@two -c@two +d@new", []string{"two"}, true,
+		},
+		"a node that EKS drained": {"+a@managed +b@two -a@managed +c@new -b@two", []string{"two"}, true},
 	} {
 		history := podHistory{nodes: nodes}
 		for event := range strings.FieldsSeq(test.events) {

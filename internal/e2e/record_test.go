@@ -188,12 +188,13 @@ func TestRecordPartsOfALongRun(t *testing.T) {
 		nodes     int
 	}{{api.UpgradeClusterType, "ReplaceWaves", 175}, {api.ApplyClusterType, "DrainWaves", 340}} {
 		r := recorder{newHarness(t), sandbox.temporal}
-		r.startInstantNodes(&instantNodes{groups: 1, perGroup: test.nodes, onDrain: func(_ context.Context, wave int) error {
+		saveLast := func(_ context.Context, wave int) error {
 			if wave == test.nodes {
 				r.saveHistory("draining", r.lastChild(r.name, test.part))
 			}
 			return nil
-		}})
+		}
+		r.startInstantNodes(&instantNodes{groups: 1, perGroup: test.nodes, onDrain: saveLast})
 		r.runOnInstantNodes(test.run, api.OutcomeDone)
 		r.saveHistory("done", r.lastChild(r.name, test.part))
 		if test.run == api.UpgradeClusterType {

@@ -29,7 +29,8 @@ func setupGroupOf(t *testing.T, size int) (h *harness, group string) {
 
 // addSpreadApp adds a Deployment whose pods are spread over the nodes, and waits for them.
 func (h *harness) addSpreadApp(object, name string, replicas int) {
-	h.kubectlApply(spreadOverNodes(strings.Replace(object, "replicas: 2", fmt.Sprint("replicas: ", replicas), 1), name, ""))
+	object = strings.Replace(object, "replicas: 2", fmt.Sprint("replicas: ", replicas), 1)
+	h.kubectlApply(spreadOverNodes(object, name, ""))
 	h.waitForAvailable(name, replicas)
 }
 
@@ -66,9 +67,9 @@ func TestWavesKeepBudgetsAndAReadyPodOfEveryWorkload(t *testing.T) {
 	h.kubectlApply(pdb("wide", 7))
 	h.addSpreadApp(deployment("pair", "app", 2), "pair", 2)
 	// Both of its pods are on one node, as after a scale-up of an empty cluster.
-	h.kubectlApply(deploymentWith("twins", 2, "affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: "+
-		"[{weight: 100, preference: {matchFields: [{key: metadata.name, operator: In, values: ["+
-		h.nodes(nil)[4].Name+"]}]}}]}}"))
+	h.kubectlApply(deploymentWith("twins", 2,
+		"affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, "+
+			"preference: {matchFields: [{key: metadata.name, operator: In, values: ["+h.nodes(nil)[4].Name+"]}]}}]}}"))
 	h.waitForAvailable("twins", 2)
 	fewest := h.watchMinReady("app in (wide, pair, twins)")
 
@@ -91,7 +92,8 @@ func TestWorkloadThatBreaksInAWaveIsRolledBackWithItsSpares(t *testing.T) {
 	h.addSpreadApp(deploymentCrashingOn("web", "1.34"), "web", 6)
 	flags := []string{"--yes", "--roll-self-managed", "--max-surge", "3"}
 
-	h.upgrade("1.34", append(flags, "--timeout", "health=3s")...).wantExit(4).wantOutput("draining node ", "default/web")
+	h.upgrade("1.34", append(flags, "--timeout", "health=3s")...).wantExit(4).
+		wantOutput("draining node ", "default/web")
 	require.Equal(t, "5", h.getField("default", "deployment/web", "{.status.readyReplicas}"))
 	require.Empty(t, h.awsCalls("TerminateInstanceInAutoScalingGroup"))
 	h.eksflow("cancel", h.name).wantExit(0).wantOutput("4 nodes more than its size")
@@ -115,7 +117,8 @@ func TestWavesGoOnWithTheNodesThatCame(t *testing.T) {
 			})
 			h.startWorker()
 			before := zonesOf(h.nodes(nil))
-			h.upgrade("1.34", "--yes", "--roll-self-managed", "--max-surge", "100%", "--timeout", "stall=20s").wantExit(0)
+			h.upgrade("1.34", "--yes", "--roll-self-managed", "--max-surge", "100%", "--timeout", "stall=20s").
+				wantExit(0)
 			h.requireVersion("1.34")
 			require.Equal(t, 2, slices.Max(h.terminationWaves()))
 			h.requireOwnSettings(own, 5, before)

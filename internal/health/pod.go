@@ -93,7 +93,9 @@ func podOf(p *corev1.Pod, before *pod) *pod {
 // mayShareNode reports whether a pod has a required pod affinity, or a claim that its siblings mount too.
 func mayShareNode(p *corev1.Pod, owner api.ObjectRef) bool {
 	affinity := ptr.Deref(ptr.Deref(p.Spec.Affinity, corev1.Affinity{}).PodAffinity, corev1.PodAffinity{})
-	hasClaim := slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil })
+	hasClaim := slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil
+	})
 	return len(affinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 || hasClaim && owner.Kind == "ReplicaSet"
 }
 

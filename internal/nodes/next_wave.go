@@ -84,7 +84,9 @@ func (w *waveSearch) limit() int {
 // hasNewNode reports whether the surge has produced a usable node. If not, the old nodes that may go are those that an
 // upgrade added before it was rolled back or given another template.
 func (r *roll) hasNewNode() bool {
-	return slices.ContainsFunc(r.state.members, func(m member) bool { return !m.old && m.Ready && !r.surge.predates(m) })
+	return slices.ContainsFunc(r.state.members, func(m member) bool {
+		return !m.old && m.Ready && !r.surge.predates(m)
+	})
 }
 
 // launchNextWave asks for the nodes of the wave after this one.
@@ -92,7 +94,8 @@ func (w *waveSearch) launchNextWave(ctx context.Context) error {
 	if !w.hasNewNode() {
 		return nil
 	}
-	leaving := pickAcrossZones(w.surge.replaceable(w.state), w.limit(), member.zoneName, func(member) bool { return true })
+	all := func(member) bool { return true }
+	leaving := pickAcrossZones(w.surge.replaceable(w.state), w.limit(), member.zoneName, all)
 	return w.launch(ctx, w.maxSurge(), leaving)
 }
 

@@ -143,9 +143,11 @@ func TestWaves(t *testing.T) {
 		waves   string
 		most    int
 	}{
-		"a small group goes node by node":  {zones: "ab", waves: "a b", most: 4},
-		"a canary, then a tenth":           {zones: twelve, waves: "a bc ab ac bc ab c", most: 16},
-		"a third at once, over the zones":  {zones: twelve, surge: api.SurgePercent(33), waves: "a abbc abcc abc", most: 20},
+		"a small group goes node by node": {zones: "ab", waves: "a b", most: 4},
+		"a canary, then a tenth":          {zones: twelve, waves: "a bc ab ac bc ab c", most: 16},
+		"a third at once, over the zones": {
+			zones: twelve, surge: api.SurgePercent(33), waves: "a abbc abcc abc", most: 20,
+		},
 		"all at once still has its canary": {zones: "abc", surge: api.SurgePercent(100), waves: "a bc", most: 6},
 		"a quota makes waves smaller": {
 			zones: "abcabc", surge: 5, prepare: func(g *fakeGroup) { g.quota = 8 }, waves: "a ab bc c", most: 8,
@@ -176,7 +178,8 @@ func TestZoneWithoutCapacityDelaysOnlyItsOwnNodes(t *testing.T) {
 	r := g.roller(updateTo("1.34", 3))
 	require.True(t, r.step() && r.step())
 	_, err := r.nextWave()
-	steptest.RequireWaiting(t, err, "capacity for a new node of Auto Scaling group own in a (InsufficientInstanceCapacity)")
+	steptest.RequireWaiting(t, err,
+		"capacity for a new node of Auto Scaling group own in a (InsufficientInstanceCapacity)")
 	require.Equal(t, "a1.33 a1.33 b1.34 b1.34 c1.34 c1.34", g.summary())
 
 	g.locked(func() { g.fullZone = "" })
