@@ -35,7 +35,8 @@ func TestFailedAddonLeavesTheOneBesideItToFinish(t *testing.T) {
 	require.Equal(t, slow, running[0].Name)
 
 	hold.remove()
-	eventually(t, "the run to end", func() bool { return h.queryStatus(id).Outcome == api.OutcomeFailed })
+	eventually(t, "the run to end", func() bool { return h.queryStatus(id).Phase == api.PhaseFinished })
+	require.Equal(t, api.OutcomeFailed, h.queryStatus(id).Outcome)
 	require.Contains(t, h.queryStatus(id).Message, "a field differs")
 	require.Len(t, h.addonVersions(slow), 1)
 	require.Empty(t, h.awsCalls("UpdateNodegroupVersion"))

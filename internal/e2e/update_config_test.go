@@ -50,7 +50,7 @@ var surgedRoll = []string{
 
 func TestSurgeOverridesUpdateConfigForOneRoll(t *testing.T) {
 	h := setupSurge(t)
-	own := &types.NodegroupUpdateConfig{MaxUnavailablePercentage: new(int32(25)), UpdateStrategy: "MINIMAL"}
+	own := &types.NodegroupUpdateConfig{MaxUnavailablePercentage: new(int32(25)), UpdateStrategy: "DEFAULT"}
 	must(h.eks.UpdateNodegroupConfig(h.ctx, &eks.UpdateNodegroupConfigInput{
 		ClusterName: &h.name, NodegroupName: new("web"), UpdateConfig: own,
 	}))(h)
@@ -65,7 +65,7 @@ func TestSurgeOverridesUpdateConfigForOneRoll(t *testing.T) {
 	hold := h.holdOperation("UpdateNodegroupVersion")
 	run := h.upgrade("1.34", "--yes", "--max-surge", "50")
 	hold.waitForHits(1)
-	h.requireUpdateConfig(&types.NodegroupUpdateConfig{MaxUnavailable: new(int32(2)), UpdateStrategy: "MINIMAL"},
+	h.requireUpdateConfig(&types.NodegroupUpdateConfig{MaxUnavailable: new(int32(2)), UpdateStrategy: "DEFAULT"},
 		"maxUnavailablePercentage=25 changed to maxUnavailable=2")
 	h.eksflow("status", h.name).wantExit(0).wantOutput(" left, until ")
 	h.eksflow("import", h.name).wantExit(0).wantOutput("maxUnavailablePercentage: 25")

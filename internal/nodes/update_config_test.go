@@ -101,7 +101,7 @@ func (g *configuredGroup) restore(request nodes.RestoreRequest) (err error) {
 func TestOverrideIsRecordedOnlyIfItChangesTheBatch(t *testing.T) {
 	for surge, want := range map[api.Surge]string{
 		api.SurgePercent(33): overrideTag, api.SurgePercent(10): "", 2: "",
-		50: "maxUnavailablePercentage=10 changed to maxUnavailable=12",
+		50: "maxUnavailablePercentage=10 changed to maxUnavailable=6",
 		1:  "maxUnavailablePercentage=10 changed to maxUnavailable=1",
 	} {
 		g := newConfiguredGroup(t, ownConfig, "")

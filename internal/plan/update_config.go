@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/eksflow/eksflow/internal/config/spec"
@@ -27,8 +28,12 @@ type Override struct {
 // how it rounds a share.
 func OverrideFor(group Observed[api.NodeGroup], surge api.Surge) (override Override, needed bool) {
 	own, size := SurgeOf(group.Spec.UpdateConfig), DesiredSize(group)
-	override = Override{Own: own, Temporary: api.Surge(BatchSize(surge, size))}
-	return override, surge != 0 && BatchSize(own, size) != BatchSize(surge, size)
+	batch := BatchSize(surge, size)
+	// With this strategy EKS terminates nodes before it launches any, so their pods need the other half.
+	if group.Spec.UpdateConfig.UpdateStrategy == types.NodegroupUpdateStrategiesMinimal {
+		batch = min(batch, max(size/2, 1))
+	}
+	return Override{Own: own, Temporary: api.Surge(batch)}, surge != 0 && BatchSize(own, size) != batch
 }
 
 // BatchSize returns how many nodes of a group a surge replaces at once: at least one, and at most all.

@@ -72,9 +72,15 @@ func (e *estimator) managedRoll(update plan.VersionUpdate) time.Duration {
 		return pace.setup + time.Duration(ceilDiv(count, plan.BatchSize(surge, size)))*pace.batch
 	}
 	surge, source, advice := update.MaxSurge, "", ""
-	if surge == 0 {
+	given := func(surge api.Surge) api.Surge {
+		override, _ := plan.OverrideFor(group, surge)
+		return override.Temporary
+	}
+	if surge != 0 {
+		surge = given(surge)
+	} else {
 		surge, source = plan.SurgeOf(group.Spec.UpdateConfig), " by its own updateConfig"
-		if faster := at(suggestedSurge); faster <= at(surge)/2 {
+		if faster := at(given(suggestedSurge)); faster <= at(surge)/2 {
 			advice = fmt.Sprintf(" With --max-surge %s: %s.", suggestedSurge, rounded(faster))
 		}
 	}
