@@ -35,8 +35,8 @@ func TestDrainWaitsOnRefusedEvictionsAndDoesNotLoop(t *testing.T) {
 	h.startWorker()
 	old := h.nodes(nil)[0].Name
 	// The affinity simulates the scheduler's preference for the emptiest node.
-	returning := func(name string) string {
-		return strings.Replace(deployment(name, name, 2), "spec: {containers:",
+	returning := func(name string, replicas int) string {
+		return strings.Replace(deployment(name, name, replicas), "spec: {containers:",
 			`spec: {tolerations: [{operator: Exists}], affinity: {nodeAffinity:
  {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchExpressions:
  [{key: kubernetes.io/hostname, operator: In, values: [`+old+`]}]}}]}}, containers:`, 1)
@@ -44,7 +44,7 @@ func TestDrainWaitsOnRefusedEvictionsAndDoesNotLoop(t *testing.T) {
 	var up atomic.Bool
 	up.Store(true)
 	h.kubectlApply(yamlStream(
-		returning("operator"), returning("guarded"), pdb("guarded", 1), deployment("web", "web", 1),
+		returning("operator", 2), returning("guarded", 3), pdb("guarded", 2), deployment("web", "web", 1),
 		deployment("forbidden", "forbidden", 1),
 		deployment("twice", "twice", 1), pdb("twice", 0),
 		strings.Replace(pdb("twice", 0), "name: twice", "name: again", 1),
@@ -56,7 +56,7 @@ func TestDrainWaitsOnRefusedEvictionsAndDoesNotLoop(t *testing.T) {
  validations: [{expression: "!request.name.startsWith('forbidden')", reason: Forbidden, message: not this one}]}}`,
 		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: keep},
  spec: {policyName: keep, validationActions: [Deny]}}`))
-	for app, pods := range map[string]int{"operator": 2, "guarded": 2, "web": 1, "forbidden": 1, "twice": 1} {
+	for app, pods := range map[string]int{"operator": 2, "guarded": 3, "web": 1, "forbidden": 1, "twice": 1} {
 		h.waitForAvailable(app, pods)
 	}
 	h.kubectl("wait", "--for=condition=Ready", "pod/denied")
