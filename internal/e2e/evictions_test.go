@@ -90,7 +90,7 @@ func TestDrainWaitsOnRefusedEvictionsAndDoesNotLoop(t *testing.T) {
 	h.waitForAvailable("operator", 2)
 }
 
-func TestFargatePodsMoveOneAtATimeAndStopAtTheFirstThatBreaks(t *testing.T) {
+func TestFargatePodsStopAtTheCanaryThatBreaks(t *testing.T) {
 	h := setupCluster(t, scenario.Cluster{Version: "1.33"})
 	file := func(role string) string {
 		return "fargateProfiles: [{name: apps, podExecutionRoleArn: ROLE/" + role +
