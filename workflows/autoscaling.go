@@ -62,7 +62,7 @@ func (g *groupRoll) Next(ctx workflow.Context, s run.Step) (done bool, err error
 
 // ReplaceWaves is the child workflow in which a long run rolls an Auto Scaling group.
 func ReplaceWaves(ctx workflow.Context, part run.Part[*groupRoll]) (run.PartResult[*groupRoll], error) {
-	return run.RunPart(ctx, part)
+	return run.ExecutePart(ctx, part)
 }
 
 // removeWave drains a wave's nodes, and terminates them only after their pods are Ready elsewhere.

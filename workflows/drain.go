@@ -51,7 +51,7 @@ func drainNodeGroup(ctx workflow.Context, s run.Step, old plan.Retirement) error
 
 // DrainWaves is the child workflow in which a long run drains a managed group.
 func DrainWaves(ctx workflow.Context, part run.Part[*groupDrain]) (run.PartResult[*groupDrain], error) {
-	return run.RunPart(ctx, part)
+	return run.ExecutePart(ctx, part)
 }
 
 // Next drains one wave. After the last it lists the nodes again, since an autoscaler may add one or somebody may

@@ -190,7 +190,7 @@ func TestHistoryOfManyNodeReplacementsStaysBounded(t *testing.T) {
 	}
 	require.Greater(t, len(ids), 2)
 	for _, id := range ids {
-		info := must(sandbox.temporal.DescribeWorkflowExecution(h.ctx, id, ""))(h).GetWorkflowExecutionInfo()
+		info := must(sandbox.temporal.DescribeWorkflow(h.ctx, id, ""))(h).RawResponse.GetWorkflowExecutionInfo()
 		t.Log(info.GetType().GetName(), info.GetHistoryLength(), "events in", info.GetHistorySizeBytes(), "bytes")
 		// Temporal begins to warn at these sizes.
 		require.Less(t, info.GetHistoryLength(), int64(10<<10))

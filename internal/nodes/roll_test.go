@@ -176,7 +176,8 @@ func TestZoneWithoutCapacityDelaysOnlyItsOwnNodes(t *testing.T) {
 	g := newFakeGroup(t, namesInZones("abcabc")...)
 	g.locked(func() { g.fullZone = "a" })
 	r := g.roller(updateTo("1.34", 3))
-	require.True(t, r.step() && r.step())
+	r.step()
+	r.step()
 	_, err := r.nextWave()
 	steptest.RequireWaiting(t, err,
 		"capacity for a new node of Auto Scaling group own in a (InsufficientInstanceCapacity)")

@@ -29,7 +29,7 @@ type Loop interface {
 }
 
 // Repeat runs a loop to its end. Once the run's history is long, the rounds go to child workflows of type part, each
-// of which takes as many as its own history allows. part must call RunPart.
+// of which takes as many as its own history allows. part must call ExecutePart.
 func Repeat[L Loop](
 	ctx workflow.Context, s Step, loop L, part func(workflow.Context, Part[L]) (PartResult[L], error),
 ) (err error) {
@@ -126,8 +126,8 @@ func delegate[L Loop](
 	return result.Loop, result.Done, err
 }
 
-// RunPart runs rounds of a loop until it ends or fails, the history is long, or the parent asks it to stop.
-func RunPart[L Loop](ctx workflow.Context, part Part[L]) (result PartResult[L], err error) {
+// ExecutePart runs rounds of a loop until it ends or fails, the history is long, or the parent asks it to stop.
+func ExecutePart[L Loop](ctx workflow.Context, part Part[L]) (result PartResult[L], err error) {
 	requireCurrentFormat(ctx)
 	if workflow.GetInfo(ctx).ParentWorkflowExecution == nil {
 		return result, temporal.NewNonRetryableApplicationError(
