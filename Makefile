@@ -98,7 +98,10 @@ LONG := TestChaos TestRandomUpgradesNeverCallAnOutageASuccess TestRandomSeriesOf
 	TestSettingsChangeInPlaceOneKindAtATime TestFargatePodsStopAtTheCanaryThatBreaks \
 	TestNotificationsOutlastAnOutageAndAKilledWorker TestNotificationsReachTopicsWithOnlyTheirPolicy \
 	TestNextFinishesACancelledHopAndGoesNoFurther TestClusterFilePinsAGroupsRelease \
-	TestHistoryOfManyNodeReplacementsStaysBounded TestSchedulePatchesAFleetOnTwoMinorsWithOneImageForAllStages TestVersionsOfAFleetAreReadWithThePlanPolicyAlone
+	TestHistoryOfManyNodeReplacementsStaysBounded TestSchedulePatchesAFleetOnTwoMinorsWithOneImageForAllStages TestVersionsOfAFleetAreReadWithThePlanPolicyAlone \
+	TestWavesGoOnWithTheNodesThatCame TestReplacedGroupIsDrainedInWaves TestPauseGivesBackTheNodesOfTheNextWave \
+	TestGroupsThatRollInParallelLeaveASharedWorkloadAReadyPod TestFargateWavesSurviveAKill \
+	TestWorkloadThatBreaksInAWaveIsRolledBackWithItsSpares TestFailedAddonLeavesTheOneBesideItToFinish
 
 test: SKIP = $(if $(RUN),,^($(subst $() ,|,$(LONG)))$$)
 test: build test-short ## Run all but the long tests and the sandbox's own; RUN=pattern picks any
