@@ -19,7 +19,7 @@ import (
 const maxLateArrivals = 2
 
 // maxParallelDrains bounds the requests that one drain has in flight.
-const maxParallelDrains = 8
+const maxParallelDrains = 32
 
 // Drain evicts the pods of nodes that the caller has cordoned, and that will be terminated together.
 //
@@ -30,6 +30,8 @@ type Drain struct {
 	Force bool
 	// Keep lists pods to leave alone.
 	Keep []types.UID
+	// Cordon, if set, is applied to a node that somebody has uncordoned meanwhile.
+	Cordon func(*corev1.Node)
 
 	client *Client
 	nodes  []*nodeDrain
@@ -46,6 +48,8 @@ type nodeDrain struct {
 	// These are what the last pass left on the node.
 	returned             []*corev1.Pod
 	blocked, terminating []string
+	// unanswered is set if an eviction failed without being refused.
+	unanswered bool
 }
 
 // NewDrain starts a drain of some nodes.
@@ -60,15 +64,8 @@ func (c *Client) NewDrain(nodes ...string) *Drain {
 // EvictPods tries once to evict each pod. It returns nil when the nodes may be terminated, and until then a
 // problem.NotYet that names each pod and what blocks it.
 func (d *Drain) EvictPods(ctx context.Context) error {
-	busy := d.busyNodes()
-	if err := d.evictFrom(ctx, busy); err != nil {
+	if err := d.advance(ctx); err != nil {
 		return err
-	}
-	// Emptied nodes are read again only at the end, in case a pod has arrived since.
-	if len(d.busyNodes()) == 0 && len(busy) < len(d.nodes) {
-		if err := d.evictFrom(ctx, d.nodes); err != nil {
-			return err
-		}
 	}
 	var returned []*corev1.Pod
 	var blocked, terminating, names []string
@@ -101,11 +98,29 @@ func NameNodes(names []string) string {
 	return "nodes " + text.JoinFirst(names, 3)
 }
 
-// busyNodes returns the nodes that have not been read yet, or had pods to wait for.
-func (d *Drain) busyNodes() []*nodeDrain {
-	return slices.DeleteFunc(slices.Clone(d.nodes), func(n *nodeDrain) bool {
-		return n.original != nil && len(n.terminating) == 0 && (d.Force || len(n.blocked) == 0)
-	})
+// advance reads as few nodes as it can: those with pods to evict, and then those with terminating pods, up to the first
+// that still has one. When none is left, it reads them all again, in case a pod has arrived since.
+func (d *Drain) advance(ctx context.Context) error {
+	toEvict := slices.DeleteFunc(slices.Clone(d.nodes), func(n *nodeDrain) bool { return !d.needsEvictions(n) })
+	if err := d.evictFrom(ctx, toEvict); err != nil || len(toEvict) == len(d.nodes) {
+		return err
+	}
+	for _, node := range d.nodes {
+		if len(node.terminating) > 0 && !slices.Contains(toEvict, node) {
+			if err := d.evictFromNode(ctx, node); err != nil || len(node.terminating) > 0 {
+				return err
+			}
+		}
+	}
+	isBusy := func(n *nodeDrain) bool { return d.needsEvictions(n) || len(n.terminating) > 0 }
+	if slices.ContainsFunc(d.nodes, isBusy) {
+		return nil
+	}
+	return d.evictFrom(ctx, d.nodes)
+}
+
+func (d *Drain) needsEvictions(n *nodeDrain) bool {
+	return n.original == nil || n.unanswered || len(n.blocked) > 0 && !d.Force
 }
 
 func (d *Drain) evictFrom(ctx context.Context, nodes []*nodeDrain) error {
@@ -120,7 +135,10 @@ func (d *Drain) evictFrom(ctx context.Context, nodes []*nodeDrain) error {
 func (d *Drain) evictFromNode(ctx context.Context, state *nodeDrain) error {
 	var pods []*corev1.Pod
 	node, err := d.client.GetNode(ctx, state.name)
-	if node != nil {
+	if node != nil && !node.Spec.Unschedulable && d.Cordon != nil {
+		err = d.client.EditNode(ctx, state.name, d.Cordon)
+	}
+	if node != nil && err == nil {
 		pods, err = d.client.listPodsToEvict(ctx, node)
 	}
 	if err != nil {
@@ -150,6 +168,7 @@ func (d *Drain) evictFromNode(ctx context.Context, state *nodeDrain) error {
 		if result.accepted {
 			pass.countEviction(pod)
 		}
+		pass.unanswered = pass.unanswered || !result.accepted && !result.refused && pod.DeletionTimestamp == nil
 		if result.refused {
 			pass.blocked = append(pass.blocked, result.describe(pod))
 		} else {

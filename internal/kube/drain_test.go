@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,6 +60,15 @@ func TestPodsThatCameBackShareOneBudgetAcrossAWave(t *testing.T) {
 	cluster.Add(podOnNode("web-3", "ReplicaSet", toleratesAll))
 	cluster.Add(onOther(podOnNode("web-4", "ReplicaSet", toleratesAll)))
 	requireWaiting(t, drain.EvictPods(t.Context()), "does not allow terminating 2 pods at once")
+}
+
+func TestNodeThatIsUncordonedInMidDrainIsCordonedAgain(t *testing.T) {
+	t.Parallel()
+	cluster := kubetest.New(t, readyNode)
+	drain := connect(t, cluster, allowEvictions).NewDrain("node")
+	drain.Cordon = func(node *corev1.Node) { Cordon(node, "own") }
+	require.NoError(t, drain.EvictPods(t.Context()))
+	require.Equal(t, []string{"patch Node node"}, cluster.Writes())
 }
 
 func TestDrainEvictsOnlyThePodsThatMustMove(t *testing.T) {

@@ -39,29 +39,21 @@ func Drain(ctx context.Context, attempt *step.Attempt, wave Wave, keepLast bool)
 			return Drained{}, err
 		}
 	}
-	cordon := func() error {
-		return client.EditNamedNodes(ctx, wave.Names(), func(node *corev1.Node) {
-			kube.Cordon(node, wave.Group)
-			kube.ExcludeFromLoadBalancers(node, wave.Group)
-		})
-	}
 	drain := client.NewDrain(wave.Names()...)
 	drain.Force = wave.Force
-	if keepLast {
-		// The cordon comes first, so that of two parallel drains at least one sees the other.
-		if err := cordon(); err != nil {
-			return Drained{}, err
-		}
-		if drain.Keep, err = lastPods(ctx, client, wave); err != nil {
-			return Drained{}, err
-		}
+	drain.Cordon = func(node *corev1.Node) {
+		kube.Cordon(node, wave.Group)
+		kube.ExcludeFromLoadBalancers(node, wave.Group)
 	}
-	err = attempt.Wait(ctx, func() error {
-		if err := cordon(); err != nil {
-			return err
-		}
-		return drain.EvictPods(ctx)
-	})
+	// The cordon comes first, so that of two parallel drains at least one sees the other.
+	err = attempt.Wait(ctx, func() error { return client.EditNamedNodes(ctx, wave.Names(), drain.Cordon) })
+	if err == nil && keepLast {
+		drain.Keep, err = lastPods(ctx, client, wave)
+	}
+	if err != nil {
+		return Drained{}, err
+	}
+	err = attempt.Wait(ctx, func() error { return drain.EvictPods(ctx) })
 	return Drained{KeptPods: len(drain.Keep) > 0, PodsLeftOn: drain.NodesWithPodsLeft()}, err
 }
 
