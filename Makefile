@@ -129,7 +129,7 @@ race: build ## Run test-short and some end-to-end tests under the race detector;
 		-run "^($$(echo $(RACE_SLICE) | tr ' ' '|'))$$"
 
 .PHONY: bench series outages chaos
-bench: build ## Measure speed beside OpenTofu, in about 45 minutes; PART=waves,managed,memory,race,scale,items,resume,clusters,health picks some
+bench: build ## Measure speed beside OpenTofu; PART=waves,managed,memory,race,scale,items,resume,clusters,health picks some
 	@scripts/tools.sh sandbox bench
 	@go run ./internal/bench $(if $(PART),-part '$(PART)') $(if $(SCALE),-scale '$(SCALE)') $(if $(CLUSTERS),-clusters '$(CLUSTERS)') \
 		$(if $(ITEMS),-items '$(ITEMS)') $(if $(PODS),-pods '$(PODS)') $(if $(BASELINE),-baseline '$(BASELINE)')
