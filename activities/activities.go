@@ -38,13 +38,13 @@ const GracePeriod = 5 * time.Minute
 type Activities struct {
 	aws    *aws.Pool
 	limits limits.Limits
-	// fleetRuns caches the IDs of runs that are known to be a fleet's children.
-	fleetRuns *lru.Cache
+	// allowedChildren caches the run IDs of child workflows that are allowed because their parent is.
+	allowedChildren *lru.Cache
 }
 
 // New returns the activities of a worker that reaches AWS through pool, and refuses work outside allowed.
 func New(pool *aws.Pool, allowed limits.Limits) *Activities {
-	return &Activities{aws: pool, limits: allowed, fleetRuns: lru.New(2000)}
+	return &Activities{aws: pool, limits: allowed, allowedChildren: lru.New(2000)}
 }
 
 // Call is the first argument of every activity.

@@ -71,7 +71,7 @@ func (a *Activities) checkExecutionAllowed(
 	if refusal == nil || workflowType == "" || !isPart && a.limits.CheckWorkflow(a.limits.FleetType) != nil {
 		return refusal
 	}
-	if _, known := a.fleetRuns.Get(execution.RunID); known {
+	if _, known := a.allowedChildren.Get(execution.RunID); known {
 		return nil
 	}
 	parentType, parent, err := parentWorkflow(ctx, execution)
@@ -85,7 +85,7 @@ func (a *Activities) checkExecutionAllowed(
 	case parentType != a.limits.FleetType:
 		return refusal
 	}
-	a.fleetRuns.Add(execution.RunID, true)
+	a.allowedChildren.Add(execution.RunID, true)
 	return nil
 }
 

@@ -8,6 +8,11 @@ import (
 	"github.com/eksflow/eksflow/internal/problem"
 )
 
+// isInterrupted reports whether a pause, a stop or a regression is waiting for the next safe point.
+func (r *Run) isInterrupted() bool {
+	return r.Status.PauseRequested || r.stopRequested || r.Gate.regression != nil
+}
+
 // UnlessInterrupted runs a read-only wait within a hop. A pause, a stop, a regression or the end of the step's
 // maintenance window cancels it at once.
 func (s Step) UnlessInterrupted(ctx workflow.Context, wait func(workflow.Context) workflow.Future) (err error) {
@@ -15,9 +20,7 @@ func (s Step) UnlessInterrupted(ctx workflow.Context, wait func(workflow.Context
 	waitCtx, stop := workflow.WithCancel(ctx)
 	defer stop()
 	future := wait(waitCtx)
-	ended := func() bool {
-		return future.IsReady() || r.Status.PauseRequested || r.stopRequested || r.Gate.regression != nil
-	}
+	ended := func() bool { return future.IsReady() || r.isInterrupted() }
 	if s.WindowCloses.IsZero() {
 		err = workflow.Await(ctx, ended)
 	} else {

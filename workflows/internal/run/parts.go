@@ -104,8 +104,7 @@ func delegate[L Loop](
 		Action: s.Action, Title: s.Title, Resumable: s.Resumable && !r.inFleet, WindowCloses: s.WindowCloses,
 		Deletes: s.Deletes, Health: r.Gate.nodeCheck(),
 	})
-	shouldStop := func() bool { return r.Status.PauseRequested || r.stopRequested || r.Gate.regression != nil }
-	if workflow.Await(ctx, func() bool { return child.IsReady() || shouldStop() }) == nil && !child.IsReady() {
+	if workflow.Await(ctx, func() bool { return child.IsReady() || r.isInterrupted() }) == nil && !child.IsReady() {
 		// This fails only if the part has ended meanwhile.
 		_ = child.SignalChildWorkflow(ctx, StopSignal, nil).Get(ctx, nil)
 	}
