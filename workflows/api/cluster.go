@@ -18,7 +18,11 @@ type Cluster struct {
 	Account    string      `json:"account,omitempty" doc:"A guard: stop unless the credentials are in this account."`
 	AssumeRole *AssumeRole `json:"assumeRole,omitempty" doc:"A role for the worker to assume."`
 	Version    Version     `json:"version,omitempty" doc:"The Kubernetes minor. Raising it upgrades the cluster."`
+	TTL        Duration    `json:"ttl,omitempty" doc:"Tear the cluster down after this time, such as 8h."`
 	ClusterSettings
+
+	Network *Network `json:"network,omitempty" doc:"A VPC for eksflow to create, in place of resourcesVpcConfig.subnetIds."`
+	IAM     *IAM     `json:"iam,omitempty" doc:"IAM roles for eksflow to create, in place of role ARNs."`
 
 	AccessEntries   []AccessEntry    `json:"accessEntries,omitempty"`
 	AwsAuth         AwsAuth          `json:"awsAuth,omitzero" doc:"Mappings to merge into the aws-auth ConfigMap, by ARN."`

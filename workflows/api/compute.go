@@ -105,4 +105,12 @@ type AddonSettings struct {
 	ConfigurationValues   json.RawMessage        `json:"configurationValues,omitempty" doc:"An object, or JSON or YAML as text."`
 	ServiceAccountRoleARN string                 `json:"serviceAccountRoleArn,omitempty"`
 	ResolveConflicts      types.ResolveConflicts `json:"resolveConflicts,omitempty" doc:"What to do about edits made in the cluster."`
+
+	PodIdentityAssociations []AddonPodIdentity `json:"podIdentityAssociations,omitzero" doc:"If given, the add-on has these and no others."`
+}
+
+// AddonPodIdentity gives one of an add-on's service accounts an IAM role.
+type AddonPodIdentity struct {
+	ServiceAccount string `json:"serviceAccount" schema:"required"`
+	RoleARN        string `json:"roleArn" schema:"required"`
 }

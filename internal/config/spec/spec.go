@@ -28,6 +28,10 @@ const TagPrefix = "eksflow.io/"
 // OwnedTag marks an AWS resource that eksflow created. Its value is "true".
 const OwnedTag = TagPrefix + "owned"
 
+// ClusterTag ties a network resource, a role or an OIDC provider that eksflow created to its cluster. Its value is
+// the cluster's ARN.
+const ClusterTag = TagPrefix + "cluster"
+
 // IsReservedTag reports whether a tag's key belongs to AWS or eksflow.
 func IsReservedTag(key string) bool {
 	return strings.HasPrefix(strings.ToLower(key), "aws:") || strings.HasPrefix(key, TagPrefix)
