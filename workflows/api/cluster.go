@@ -17,7 +17,7 @@ type Cluster struct {
 	Region     string      `json:"region" doc:"The AWS region."`
 	Account    string      `json:"account,omitempty" doc:"A guard: stop unless the credentials are in this account."`
 	AssumeRole *AssumeRole `json:"assumeRole,omitempty" doc:"A role for the worker to assume."`
-	Version    Version     `json:"version,omitempty" doc:"The Kubernetes minor. Raising it upgrades the cluster."`
+	Version    Version     `json:"version,omitempty" doc:"The Kubernetes minor. Raising it upgrades the cluster. A new cluster gets the default of EKS if it is left out."`
 	TTL        Duration    `json:"ttl,omitempty" doc:"Tear the cluster down after this time, such as 8h."`
 	ClusterSettings
 

@@ -81,7 +81,7 @@ type FargateProfile struct {
 
 // FargateShape has the fields of a profile that EKS cannot change.
 type FargateShape struct {
-	PodExecutionRoleARN string            `json:"podExecutionRoleArn" schema:"required"`
+	PodExecutionRoleARN string            `json:"podExecutionRoleArn,omitempty" doc:"Required, unless the file has iam."`
 	Subnets             []string          `json:"subnets,omitzero" doc:"Private subnets. The cluster's, if left out."`
 	Selectors           []FargateSelector `json:"selectors" schema:"required"`
 }

@@ -25,6 +25,8 @@ type Plan struct {
 	Notes []string `json:"notes,omitempty"`
 	// Estimate is set if the plan has changes, unless it is a teardown's.
 	Estimate *Estimate `json:"estimate,omitempty"`
+	// Costs are what the plan adds that AWS bills by the hour.
+	Costs []HourlyCost `json:"hourlyCosts,omitempty"`
 	// Versions are what to put in the owner's files afterwards.
 	Versions []VersionPin `json:"versions,omitempty"`
 	// Upgrade is set if the plan changes the cluster's version, and Teardown if it is a teardown's. Their JSON may
@@ -39,6 +41,15 @@ func (p *Plan) HasChanges() bool { return len(p.Actions) > 0 }
 // Blockers returns the findings that stop the run.
 func (p *Plan) Blockers() []Finding {
 	return slices.DeleteFunc(slices.Clone(p.Findings), func(f Finding) bool { return !f.IsBlocking() })
+}
+
+// HourlyCost is something that AWS bills for as long as it exists. It has no price, since prices change.
+type HourlyCost struct {
+	// Item is in the singular, such as "NAT gateway".
+	Item string `json:"item"`
+	// Count is zero if it depends on the workload.
+	Count  int    `json:"count,omitempty"`
+	Detail string `json:"detail,omitempty"`
 }
 
 // ClusterIdentity distinguishes a cluster from a later one with the same name.

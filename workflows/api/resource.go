@@ -25,6 +25,10 @@ const (
 	ResourceNodePool       ResourceKind = "NodePool"
 	ResourceRelease        ResourceKind = "release"
 	ResourceHook           ResourceKind = "hook"
+
+	ResourceNetwork      ResourceKind = "network"
+	ResourceRole         ResourceKind = "IAM role"
+	ResourceOIDCProvider ResourceKind = "OIDC provider"
 )
 
 // Resource identifies the target of an action. Name is empty for a kind of which a cluster has only one.

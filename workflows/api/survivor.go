@@ -13,18 +13,32 @@ const (
 	AWSSecurityGroup    AWSResourceKind = "security group"
 )
 
+// The kinds that a teardown deletes if eksflow created them for the cluster, and their parts.
+const (
+	AWSVPC             AWSResourceKind = "VPC"
+	AWSSubnet          AWSResourceKind = "subnet"
+	AWSInternetGateway AWSResourceKind = "internet gateway"
+	AWSNATGateway      AWSResourceKind = "NAT gateway"
+	AWSAddress         AWSResourceKind = "Elastic IP address"
+	AWSRouteTable      AWSResourceKind = "route table"
+	AWSRoute           AWSResourceKind = "route"
+	AWSRole            AWSResourceKind = "IAM role"
+	AWSRolePolicy      AWSResourceKind = "inline policy"
+	AWSAttachment      AWSResourceKind = "policy attachment"
+	AWSInstanceProfile AWSResourceKind = "instance profile"
+	AWSOIDCProvider    AWSResourceKind = "OIDC provider"
+	AWSLaunchTemplate  AWSResourceKind = "launch template"
+)
+
 // The kinds that a teardown only lists.
 const (
-	AWSRole           AWSResourceKind = "IAM role"
-	AWSOIDCProvider   AWSResourceKind = "OIDC provider"
-	AWSLogGroup       AWSResourceKind = "log group"
-	AWSStack          AWSResourceKind = "CloudFormation stack"
-	AWSSnapshot       AWSResourceKind = "snapshot"
-	AWSEFSFileSystem  AWSResourceKind = "EFS file system"
-	AWSFSxFileSystem  AWSResourceKind = "FSx file system"
-	AWSOtherStorage   AWSResourceKind = "storage"
-	AWSLaunchTemplate AWSResourceKind = "launch template"
-	AWSDNSRecord      AWSResourceKind = "DNS record"
+	AWSLogGroup      AWSResourceKind = "log group"
+	AWSStack         AWSResourceKind = "CloudFormation stack"
+	AWSSnapshot      AWSResourceKind = "snapshot"
+	AWSEFSFileSystem AWSResourceKind = "EFS file system"
+	AWSFSxFileSystem AWSResourceKind = "FSx file system"
+	AWSOtherStorage  AWSResourceKind = "storage"
+	AWSDNSRecord     AWSResourceKind = "DNS record"
 )
 
 // Survivor is a resource that still exists after a teardown.

@@ -8,7 +8,7 @@ import (
 
 // HasAddonSettings reports whether there is a setting to send.
 func HasAddonSettings(a api.AddonSettings) bool {
-	return IsGiven(a.ConfigurationValues) || a.ServiceAccountRoleARN != ""
+	return IsGiven(a.ConfigurationValues) || a.ServiceAccountRoleARN != "" || a.PodIdentityAssociations != nil
 }
 
 // AddonConfiguration returns the configuration values as the text that EKS takes, or "" if there are none.

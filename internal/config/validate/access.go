@@ -40,7 +40,6 @@ func checkAccess(ps *strict.Problems, c api.Cluster) {
 		func(ps *strict.Problems, at string, p api.PodIdentity) {
 			required(ps, at+".namespace", p.Namespace, dnsLabel, aLabel)
 			required(ps, at+".serviceAccount", p.ServiceAccount, dnsName, "a service account's name")
-			required(ps, at+".roleArn", p.RoleARN, roleARN, aRole)
 			optional(ps, at+".targetRoleArn", p.TargetRoleARN, roleARN, aRole)
 		})
 	switch mode := c.AccessConfig.AuthenticationMode; {
@@ -52,7 +51,6 @@ func checkAccess(ps *strict.Problems, c api.Cluster) {
 }
 
 func checkEntry(ps *strict.Problems, at string, e api.AccessEntry) {
-	required(ps, at+".principalArn", e.PrincipalARN, principalARN, aPrincipal)
 	if e.Type.ForNodes() &&
 		(e.Username != "" || len(e.KubernetesGroups) > 0 || len(e.AccessPolicies) > 0 && e.Type != "EC2") {
 		ps.Add(at+".type", "an entry of type %s takes no username, groups or policies; remove them", e.Type)

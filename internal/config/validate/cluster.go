@@ -18,6 +18,8 @@ func Cluster(c api.Cluster) strict.Problems {
 	checkFileHeader(&ps, c.APIVersion, c.Kind, api.ClusterKind)
 	checkClusterRef(&ps, "", c.Ref())
 	checkSettings(&ps, c.ClusterSettings)
+	checkNetwork(&ps, c)
+	checkIAM(&ps, c)
 	checkAccess(&ps, c)
 	checkCompute(&ps, c)
 	checkItems(&ps, c)
@@ -27,7 +29,6 @@ func Cluster(c api.Cluster) strict.Problems {
 var keyARN = regexp.MustCompile(`^arn:aws[a-z-]*:kms:[a-z0-9-]+:[0-9]{12}:(key|alias)/\S+$`)
 
 func checkSettings(ps *strict.Problems, s api.ClusterSettings) {
-	optional(ps, "roleArn", s.RoleARN, roleARN, aRole)
 	checkTags(ps, "tags", s.Tags)
 	checkVpcConfig(ps, s.ResourcesVpcConfig)
 	seen := map[types.LogType]bool{}
@@ -50,7 +51,6 @@ func checkSettings(ps *strict.Problems, s api.ClusterSettings) {
 			ps.Add("encryptionConfig", "EKS takes one key; keep one")
 		}
 	}
-	optional(ps, "computeConfig.nodeRoleArn", s.ComputeConfig.NodeRoleARN, roleARN, aRole)
 	auto := s.ComputeConfig.Enabled
 	for _, follower := range []*bool{
 		s.StorageConfig.BlockStorage.Enabled, s.KubernetesNetworkConfig.ElasticLoadBalancing.Enabled,
@@ -63,9 +63,6 @@ func checkSettings(ps *strict.Problems, s api.ClusterSettings) {
 }
 
 func checkVpcConfig(ps *strict.Problems, v api.VpcConfig) {
-	if v.SubnetIDs != nil && len(v.SubnetIDs) < 2 {
-		ps.Add("resourcesVpcConfig.subnetIds", "needs at least two subnets, in different zones")
-	}
 	public := v.EndpointPublicAccess
 	private := v.EndpointPrivateAccess
 	if public != nil && !*public && (private == nil || !*private) {

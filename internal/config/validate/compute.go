@@ -32,7 +32,6 @@ func checkCompute(ps *strict.Problems, c api.Cluster) {
 	eachUnique(ps, "fargateProfiles", c.FargateProfiles, func(p api.FargateProfile) string { return p.Name },
 		func(ps *strict.Problems, at string, p api.FargateProfile) {
 			required(ps, at+".name", p.Name, resourceName, aResourceName)
-			required(ps, at+".podExecutionRoleArn", p.PodExecutionRoleARN, roleARN, aRole)
 			checkTags(ps, at+".tags", p.Tags)
 			if len(p.Selectors) < 1 || len(p.Selectors) > 5 {
 				ps.Add(at+".selectors", "has %d; EKS takes 1 to 5", len(p.Selectors))
@@ -48,7 +47,11 @@ func checkCompute(ps *strict.Problems, c api.Cluster) {
 		func(ps *strict.Problems, at string, a api.Addon) {
 			required(ps, at+".name", a.Name, clusterName, "an add-on's name, such as coredns")
 			optional(ps, at+".version", a.Version, addonVersion, anAddonVersion)
-			optional(ps, at+".serviceAccountRoleArn", a.ServiceAccountRoleARN, roleARN, aRole)
+			eachUnique(ps, at+".podIdentityAssociations", a.PodIdentityAssociations,
+				func(p api.AddonPodIdentity) string { return p.ServiceAccount },
+				func(ps *strict.Problems, at string, p api.AddonPodIdentity) {
+					required(ps, at+".serviceAccount", p.ServiceAccount, dnsName, "a service account's name")
+				})
 			checkTags(ps, at+".tags", a.Tags)
 			checkConfiguration(ps, at, a.AddonSettings)
 		})
@@ -70,7 +73,6 @@ func checkConfiguration(ps *strict.Problems, at string, a api.AddonSettings) {
 
 func checkNodeGroup(ps *strict.Problems, at string, g api.NodeGroup) {
 	required(ps, at+".name", g.Name, resourceName, aResourceName)
-	optional(ps, at+".nodeRole", g.NodeRole, roleARN, aRole)
 	checkTags(ps, at+".tags", g.Tags)
 	checkScaling(ps, at+".scalingConfig", g.ScalingConfig)
 	if g.UpdateConfig.MaxUnavailable != nil && g.UpdateConfig.MaxUnavailablePercentage != nil {
