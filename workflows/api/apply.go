@@ -2,11 +2,20 @@ package api
 
 import "fmt"
 
+// CreateTag marks a cluster whose file eksflow create wrote. It is an ordinary tag of that file.
+const CreateTag = "eksflow-create"
+
+// Caller, as an access entry's principalArn, stands for whoever runs the eksflow command. Only that command can
+// replace it.
+const Caller = "caller"
+
 // ApplyInput is the input of ApplyCluster.
 type ApplyInput struct {
 	Spec Cluster `json:"spec"`
 	// Prune removes what eksflow made and the file no longer has.
 	Prune bool `json:"prune,omitempty"`
+	// CreateOnly refuses an existing cluster that lacks CreateTag, and otherwise only adds what is missing.
+	CreateOnly bool `json:"createOnly,omitempty"`
 	// UpgradeStrategy applies if the file raises the cluster's version. MaxSurge applies to any group that is rolled
 	// or deleted.
 	UpgradeStrategy
@@ -15,5 +24,8 @@ type ApplyInput struct {
 
 // Goal describes the request in one line.
 func (in ApplyInput) Goal() string {
+	if in.CreateOnly {
+		return fmt.Sprintf("Create %s (%s)", in.Spec.Name, in.Spec.Region)
+	}
 	return fmt.Sprintf("Apply the cluster file to %s (%s)", in.Spec.Name, in.Spec.Region)
 }

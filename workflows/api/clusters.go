@@ -121,6 +121,10 @@ type ListedCluster struct {
 	Owner      Owner             `json:"owner"`
 	Tags       map[string]string `json:"tags,omitempty"`
 	OpenRun    *OpenRun          `json:"openRun,omitempty"`
+	// Expiry is set if the cluster has a ttl, with a timer in this Temporal namespace.
+	Expiry *Expiry `json:"expiry,omitempty"`
+	// Preview is the value of the cluster's PreviewTag.
+	Preview string `json:"preview,omitempty"`
 	// Next is set if the request asked for blockers.
 	Next *NextMinor `json:"next,omitempty"`
 	// Trimmed is set if tags, items or blockers were left out, so that the result fits in a payload. Counts stay.

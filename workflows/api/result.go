@@ -70,6 +70,8 @@ type Result struct {
 	Approved *ApprovalRecord `json:"approved,omitempty"`
 	Steps    []*Step         `json:"steps,omitempty"`
 	Plan     *Plan           `json:"plan,omitempty"`
+	// Expiry is set by an apply to a cluster that has a ttl.
+	Expiry *Expiry `json:"expiry,omitempty"`
 	// Soaked is how long a fleet's cluster has stayed healthy on the version.
 	Soaked Duration `json:"soaked,omitempty"`
 	// Rollout is the cluster's record of the last rollout. Only a fleet's dry run of a cluster reads it.

@@ -13,6 +13,9 @@ type TeardownInput struct {
 
 // Goal describes the request in one line.
 func (in TeardownInput) Goal() string {
+	if in.Preview != "" {
+		return fmt.Sprintf("Tear down %s (%s) at the end of its ttl", in.Cluster.Name, in.Cluster.Region)
+	}
 	return fmt.Sprintf("Tear down %s (%s)", in.Cluster.Name, in.Cluster.Region)
 }
 
@@ -29,6 +32,8 @@ type TeardownOptions struct {
 	// StripFinalizers allows removing an object's finalizers once they have blocked its deletion for
 	// timeouts.finalizer.
 	StripFinalizers bool `json:"stripFinalizers,omitempty"`
+	// Preview, if set, limits the teardown to a cluster with this value of PreviewTag. A timer sets it.
+	Preview string `json:"preview,omitempty"`
 }
 
 // VolumePolicy says what a teardown does with volumes.
