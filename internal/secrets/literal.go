@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/eksflow/eksflow/internal/variables"
 )
 
 // secretFields are the fields in which a Secret, or a merge patch for one, holds its values.
@@ -69,7 +71,7 @@ func isLiteral(value json.RawMessage) bool {
 	if json.Unmarshal(value, &s) != nil {
 		return len(value) > 0
 	}
-	return s != "" && !HasReference(decodeIfBase64(s))
+	return s != "" && !variables.IsOne(s) && !HasReference(decodeIfBase64(s))
 }
 
 // decodeIfBase64 returns s decoded from base64, or s itself if it is not base64. A generator may have

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/eksflow/eksflow/internal/variables"
 )
 
 // LiteralAdvice ends an error about a literal secret, and says what to write instead.
@@ -56,7 +58,11 @@ func ValidateReferences(s string) error {
 	return nil
 }
 
-// ValidateReferencesInJSON returns an error if any string in a JSON document contains a malformed reference.
+// ValidateReferencesInJSON returns an error if any string in a JSON document contains a malformed reference, or a
+// misspelt variable. A reference's name may have variables in it.
 func ValidateReferencesInJSON(document json.RawMessage) error {
-	return ValidateReferences(string(document))
+	if err := variables.Check(document, variables.AnyRole); err != nil {
+		return err
+	}
+	return ValidateReferences(variables.Mask(string(document)))
 }

@@ -8,6 +8,7 @@ import (
 
 func checkApplyInput(ps *strict.Problems, a api.ApplyInput, encrypted bool) {
 	inSpec := Cluster(a.Spec)
+	checkCallerResolved(&inSpec, a.Spec)
 	for _, item := range spec.Items(a.Spec) {
 		if m := item.Manifest; m != nil && m.Path != "" && m.Content == "" {
 			inSpec.Add(item.Path+".path",

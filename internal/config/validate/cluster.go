@@ -23,6 +23,7 @@ func Cluster(c api.Cluster) strict.Problems {
 	checkAccess(&ps, c)
 	checkCompute(&ps, c)
 	checkItems(&ps, c)
+	checkVariables(&ps, c)
 	return ps
 }
 

@@ -50,6 +50,7 @@ func checkIAM(ps *strict.Problems, c api.Cluster) {
 
 func checkRoleField(ps *strict.Problems, field spec.RoleField, c api.Cluster, names []string) {
 	switch value := *field.Value; {
+	case value == api.Caller && strings.HasPrefix(field.Path, "accessEntries"):
 	case c.IAM != nil && spec.IsRoleName(value):
 		if !slices.Contains(names, value) {
 			ps.Add(field.Path, "%.80q is not a role's ARN, a built-in role (%s) or a name in iam.roles; add it there",
