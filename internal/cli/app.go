@@ -89,6 +89,7 @@ func (a *app) rootCommand() *cobra.Command {
 	a.temporal.AddFlags(root.PersistentFlags(), api.DefaultTaskQueue)
 	root.AddCommand(a.upgradeCommand(), a.rollbackCommand(), a.applyCommand(), a.teardownCommand(), a.fleetCommand(),
 		a.importCommand())
+	root.AddCommand(a.createCommand(), a.ttlCommand())
 	root.AddCommand(a.patchCommand(), a.scheduleCommand(), a.clustersCommand(), a.versionsCommand())
 	root.AddCommand(a.controlCommands()...)
 	root.AddCommand(a.validateCommand(), a.fileSchemaCommand())

@@ -65,6 +65,7 @@ func (a *app) applyCommand() *cobra.Command {
 		run         runFlags
 		strategy    strategyFlags
 		upgradeFile string
+		ttl         api.Duration
 	)
 	command := &cobra.Command{
 		Use:   "apply -f FILE",
@@ -87,17 +88,33 @@ func (a *app) applyCommand() *cobra.Command {
 			if in.Spec, err = file.load(command.Context(), parsed); err != nil {
 				return err
 			}
-			return a.submit(command.Context(), request{
-				idPrefix: "apply", workflow: api.ApplyClusterType, goal: in.Goal(), cluster: in.Spec.Ref(),
-				input: in, flags: run,
-			})
+			if command.Flags().Changed("ttl") {
+				in.Spec.TTL = ttl
+			}
+			if err := a.resolveCaller(command.Context(), &in.Spec); err != nil {
+				return err
+			}
+			return a.submit(command.Context(), applyRequest(in, run))
 		},
 	}
 	file.add(command.Flags())
 	command.Flags().BoolVar(&in.Prune, "prune", false, "delete what eksflow created and the file no longer lists")
+	addTTLFlag(command.Flags(), &ttl)
 	run.add(command.Flags())
 	addPathFlag(command.Flags(), &upgradeFile, "upgrade-file", "", "an upgrade `file`, with hooks and checks")
 	strategy.add(command.Flags())
 	strategy.addHopFlags(command.Flags())
 	return command
+}
+
+func applyRequest(in api.ApplyInput, run runFlags) request {
+	return request{
+		idPrefix: "apply", workflow: api.ApplyClusterType, goal: in.Goal(), cluster: in.Spec.Ref(), input: in,
+		flags: run,
+	}
+}
+
+func addTTLFlag(flags *pflag.FlagSet, ttl *api.Duration) {
+	flags.TextVar(ttl, "ttl", api.Duration(0), "tear the new cluster down after this `duration`, such as 8h or 2d")
+	flags.Lookup("ttl").DefValue = ""
 }

@@ -40,15 +40,13 @@ func (a *app) existingRunCommand(verb, short string, act func(context.Context, l
 }
 
 func (a *app) statusCommand() *cobra.Command {
-	return a.existingRunCommand("status",
-		"Show a cluster's or a fleet's open or last run", func(ctx context.Context, run listedRun) error {
-			s, err := a.readSnapshot(ctx, run.runRef)
-			if err != nil {
-				return failed(fmt.Errorf("run %s was last seen %s: %w", run.WorkflowID, run.State, err))
-			}
-			a.addClusterProgress(ctx, s)
-			return a.printStatus(s)
-		})
+	var t runSelector
+	command := &cobra.Command{
+		Use: "status NAME", Short: "Show a cluster's or a fleet's open or last run",
+		RunE: func(command *cobra.Command, _ []string) error { return a.showStatus(command.Context(), t) },
+	}
+	t.addFlags(command)
+	return command
 }
 
 func (a *app) watchCommand() *cobra.Command {

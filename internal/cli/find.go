@@ -41,6 +41,8 @@ type listedRun struct {
 	ClosedAt  time.Time `json:"closedAt,omitzero"`
 	// NeedsRestart is set on an open run that this release's workers cannot replay.
 	NeedsRestart bool `json:"needsRestart,omitempty"`
+	// Expiry is set on an open timer, which is listed like a run.
+	Expiry *api.Expiry `json:"expiry,omitempty"`
 
 	// fleetID is the workflow ID of the run's fleet. firstRunID is the first run of its continue-as-new chain.
 	taskQueue, fleetID, firstRunID string
@@ -57,6 +59,9 @@ func (a *app) decodeRun(info *workflow.WorkflowExecutionInfo) listedRun {
 		taskQueue: info.GetTaskQueue(), fleetID: info.GetParentExecution().GetWorkflowId(),
 		firstRunID: cmp.Or(info.GetFirstRunId(), info.GetExecution().GetRunId()),
 		restarted:  info.GetMemo().GetFields()[protocol.MemoRestartOf] != nil,
+	}
+	if protocol.IsTimerID(run.fleetID) {
+		run.fleetID = "" // A timer's teardown is restarted like any other.
 	}
 	run.NeedsRestart = run.Open && protocol.HasOtherFormat(a.temporal.DataConverter, info.GetMemo())
 	for key, into := range map[string]any{
@@ -186,6 +191,8 @@ func (t *runSelector) addFlags(command *cobra.Command) {
 	}
 }
 
+var errNoRun = errors.New("there is no run")
+
 // findRun returns the cluster's one open run or, if there is none, its last run.
 func (a *app) findRun(ctx context.Context, t runSelector) (listedRun, error) {
 	if err := a.connect(ctx); err != nil {
@@ -220,7 +227,7 @@ func (a *app) findRun(ctx context.Context, t runSelector) (listedRun, error) {
 				t.name, a.decryptErr, keysFix))
 	}
 	return listedRun{},
-		fmt.Errorf("there is no run for a cluster named %q in Temporal namespace %s; see: eksflow list%s", t.name,
+		fmt.Errorf("%w for a cluster named %q in Temporal namespace %s; see: eksflow list%s", errNoRun, t.name,
 			a.temporal.Namespace, localFlagSuffix)
 }
 

@@ -132,6 +132,9 @@ func (f *follower) finish(s snapshot) error {
 	if err := f.printResult(s); err != nil {
 		return err
 	}
+	if s.Expiry != nil {
+		f.progress("%s", expiryText(s.Cluster.Name, *s.Expiry))
+	}
 	if f.cancelling && s.Outcome == api.OutcomeCancelled {
 		return exitError(exitOK)
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ func (a *app) listCommand() *cobra.Command {
 			if err := a.connect(command.Context()); err != nil {
 				return err
 			}
-			runs, err := a.listRuns(command.Context(), s, openOnly, limit)
+			runs, err := a.listRunsAndTimers(command.Context(), s, openOnly, limit)
 			a.warnIfUndecryptable()
 			switch {
 			case err != nil:
@@ -56,6 +57,21 @@ func (a *app) listCommand() *cobra.Command {
 	command.Flags().BoolVar(&openOnly, "open", false, "only runs that are open")
 	command.Flags().IntVar(&limit, "limit", 50, "maximum number of runs to list")
 	return command
+}
+
+// listRunsAndTimers is listRuns, with the open timers among the runs.
+func (a *app) listRunsAndTimers(ctx context.Context, s runFilter, openOnly bool, limit int) ([]listedRun, error) {
+	runs, err := a.listRuns(ctx, s, openOnly, limit)
+	if err != nil {
+		return nil, err
+	}
+	timers, err := a.listTimers(ctx, s)
+	if err != nil {
+		return nil, failed(err)
+	}
+	runs = append(runs, timers...)
+	slices.SortStableFunc(runs, func(x, y listedRun) int { return y.StartedAt.Compare(x.StartedAt) })
+	return runs[:min(len(runs), limit)], nil
 }
 
 func runTable(runs []listedRun) string {

@@ -109,6 +109,7 @@ func (a *app) readSnapshot(ctx context.Context, run runRef) (snapshot, error) {
 		// The run's own clock stands still between its events, so it cannot see a step overrun.
 		s.ExpectedEnd = estimate.ExpectedEnd(&s.Status, time.Now())
 	}
+	a.noteLocalTTL(s.Plan)
 	s.restarted = listed.restarted
 	s.lockHolderAdvice = a.lockHolderAdvice(ctx, s.Holder)
 	return s, nil
@@ -117,7 +118,7 @@ func (a *app) readSnapshot(ctx context.Context, run runRef) (snapshot, error) {
 // queryStatus asks a worker for an open run's status. It returns a workflowTaskError if the worker fails, and a
 // noWorkerError if there is none.
 func (a *app) queryStatus(
-	ctx context.Context, run *workflowservice.DescribeWorkflowExecutionResponse, status *api.Status,
+	ctx context.Context, run *workflowservice.DescribeWorkflowExecutionResponse, status any,
 ) error {
 	info := run.GetWorkflowExecutionInfo()
 	queryCtx, cancel := context.WithTimeout(ctx, workerTimeout)

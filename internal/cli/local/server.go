@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/eksflow/eksflow/internal/temporal/protocol"
+	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const (
@@ -141,10 +142,15 @@ func (f Folder) waitForServer(ctx context.Context, address string) (ready client
 	return ready, err
 }
 
-// listBusyQueues returns the task queues that need a worker. The value is true if a queue has an open run, and false if
-// it has only notifications to deliver.
-func listBusyQueues(ctx context.Context, c client.Client) (map[string]bool, error) {
-	queues := map[string]bool{}
+// queueUse is what a task queue has open, besides notifications.
+type queueUse struct{ runs, timers bool }
+
+// isBusy reports whether the queue's worker must keep its AWS identity.
+func (u queueUse) isBusy() bool { return u.runs || u.timers }
+
+// listBusyQueues returns the task queues that need a worker.
+func listBusyQueues(ctx context.Context, c client.Client) (map[string]queueUse, error) {
+	queues := map[string]queueUse{}
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: "ExecutionStatus = 'Running'"}
 	for {
 		page, err := c.ListWorkflow(ctx, request)
@@ -152,8 +158,15 @@ func listBusyQueues(ctx context.Context, c client.Client) (map[string]bool, erro
 			return nil, fmt.Errorf("list open runs: %w", err)
 		}
 		for _, run := range page.GetExecutions() {
-			queue := run.GetTaskQueue()
-			queues[queue] = queues[queue] || run.GetType().GetName() != protocol.NotificationType
+			use := queues[run.GetTaskQueue()]
+			switch run.GetType().GetName() {
+			case protocol.NotificationType:
+			case api.ExpireClusterType:
+				use.timers = true
+			default:
+				use.runs = true
+			}
+			queues[run.GetTaskQueue()] = use
 		}
 		request.NextPageToken = page.GetNextPageToken()
 		if len(request.NextPageToken) == 0 {

@@ -29,7 +29,7 @@ func (s *Session) EnsureWorker(ctx context.Context, region string) (taskQueue st
 		if err != nil {
 			return err
 		}
-		if err := s.checkPrincipal(st, busy[taskQueue]); err != nil {
+		if err := s.checkPrincipal(st, busy[taskQueue].isBusy()); err != nil {
 			return err
 		}
 		if st.Format < format {
@@ -37,7 +37,10 @@ func (s *Session) EnsureWorker(ctx context.Context, region string) (taskQueue st
 				return err
 			}
 		}
-		return s.startOrKeepWorker(ctx, st, busy[taskQueue])
+		// A timer replays on any release, so it does not keep an older worker for weeks.
+		use := busy[taskQueue]
+		sameRelease := st.Workers[s.caller.account].Version == s.caller.Version
+		return s.startOrKeepWorker(ctx, st, use.runs || use.timers && sameRelease)
 	})
 }
 

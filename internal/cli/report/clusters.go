@@ -67,6 +67,9 @@ func ClustersHTML(list *api.ClusterList) ([]byte, error) {
 	} else if len(list.Unread) > 0 {
 		p.State = cell{Text: "Lacks details", Tone: toneWarn}
 	}
+	if hasExpiries(list) {
+		p.Columns = append(p.Columns, "Expires")
+	}
 	if hasNextMinors(list) {
 		p.Columns = append(p.Columns, "Next minor")
 	}
@@ -129,6 +132,9 @@ func clusterRowOf(list *api.ClusterList, c api.ListedCluster) clusterRow {
 		lagCell(c.NodeImages, "no managed groups"), lagCell(c.Addons, "none managed"), textCell(string(c.Owner)),
 		openRun,
 	}}
+	if hasExpiries(list) {
+		row.Cells = append(row.Cells, textCell(expiryLabel(c.Expiry)))
+	}
 	if c.Next != nil {
 		row.Cells = append(row.Cells, cell{Text: capitalize(nextLabel(c.Next)), Tone: nextTones[c.Next.State]})
 	}

@@ -25,6 +25,9 @@ func ClusterRows(list *api.ClusterList) [][]string {
 		"CLUSTER", "REGION", "ACCOUNT", "VERSION", "SUPPORT", "ENDS", "SURCHARGE", "NODE IMAGES", "ADD-ONS", "OWNER",
 		"OPEN RUN",
 	}}
+	if hasExpiries(list) {
+		rows[0] = append(rows[0], "EXPIRES")
+	}
 	if hasNextMinors(list) {
 		rows[0] = append(rows[0], "NEXT MINOR")
 	}
@@ -37,6 +40,9 @@ func ClusterRows(list *api.ClusterList) [][]string {
 			name, c.Region, c.Account, c.Version.String(), string(c.Support.Status), formatDate(c.Support.Ends),
 			surchargeLabel(c), lagLabel(c.NodeImages, "no managed groups"), lagLabel(c.Addons, "none managed"),
 			string(c.Owner), openRunLabel(list, c),
+		}
+		if hasExpiries(list) {
+			row = append(row, expiryLabel(c.Expiry))
 		}
 		if c.Next != nil {
 			row = append(row, nextLabel(c.Next))
@@ -68,6 +74,25 @@ func ClusterLists(list *api.ClusterList) []BulletList {
 
 func hasNextMinors(list *api.ClusterList) bool {
 	return slices.ContainsFunc(list.Clusters, func(c api.ListedCluster) bool { return c.Next != nil })
+}
+
+func hasExpiries(list *api.ClusterList) bool {
+	return slices.ContainsFunc(list.Clusters, func(c api.ListedCluster) bool { return c.Expiry != nil })
+}
+
+func expiryLabel(e *api.Expiry) string {
+	if e == nil {
+		return ""
+	}
+	at := e.At.UTC().Format("2006-01-02 15:04 MST")
+	switch e.State {
+	case api.ExpiryOverdue:
+		return "OVERDUE since " + at
+	case api.ExpiryTearingDown:
+		return "tearing down"
+	default:
+		return at
+	}
 }
 
 func formatDate(t time.Time) string {
