@@ -10,6 +10,7 @@ import (
 	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/config/validate"
 	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -58,8 +59,9 @@ func (f File) Cluster(options Options) (api.Cluster, error) {
 	case lines == nil:
 		return file, problems.In(path, nil)
 	case strings.HasPrefix(file.APIVersion, "eksctl.io/"), file.Kind == "ClusterConfig":
-		return file, fmt.Errorf("%s: this is an eksctl file, which eksflow does not read. For a cluster that exists, "+
-			"write its file with: eksflow import NAME", path)
+		return file, fmt.Errorf("%s: this is an eksctl file. For a new cluster, convert it with: "+
+			"eksflow import -f %s. For a cluster that exists, write its file with: eksflow import NAME",
+			path, text.ShellQuote(path))
 	case file.Kind == api.FleetKind, file.Kind == api.UpgradeKind:
 		return file, f.wrongKindError(file.Kind)
 	case file.APIVersion != api.APIVersion && len(problems) > 0 && file.Kind != api.ClusterKind, len(lines) == 0:
@@ -67,6 +69,7 @@ func (f File) Cluster(options Options) (api.Cluster, error) {
 			api.APIVersion, api.ClusterKind)
 	}
 
+	explainNotEquivalent(problems)
 	l := f.newLoader(options, problems)
 	requireAPIVersionAndKind(&l.problems, file.APIVersion, file.Kind, api.ClusterKind)
 	l.applyOverrides(&file)
@@ -83,6 +86,20 @@ func (f File) Cluster(options Options) (api.Cluster, error) {
 	l.checkLiteralSecrets("", file, lines)
 	l.checkSize(file)
 	return file, l.problems.In(path, lines).Err()
+}
+
+// NotEquivalentField marks a converted file that lacks something essential. It is no field of a cluster file, so the
+// file is invalid until somebody removes it.
+const NotEquivalentField = "notEquivalent"
+
+// explainNotEquivalent rewords the problem that NotEquivalentField is unknown.
+func explainNotEquivalent(problems strict.Problems) {
+	for i, p := range problems {
+		if p.Path == NotEquivalentField {
+			problems[i].Message = "this file would give a less secure or a different kind of cluster than the eksctl " +
+				"file that it was converted from; resolve each field listed here, and then delete the list"
+		}
+	}
 }
 
 func (l *loader) applyOverrides(file *api.Cluster) {

@@ -79,6 +79,8 @@ func TestUnusableFilesAreRejectedWithTheCause(t *testing.T) {
 	}
 	for want, content := range map[string]string{
 		"eksflow import NAME":     "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {name: shop}\n",
+		"eksflow import -f":       "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nmetadata: {name: shop}\n",
+		"then delete the list":    head + "notEquivalent: [outpost]\n",
 		"not a cluster file":      "",
 		"which begins with":       "apiVersion: apps/v1\nkind: Deployment\nspec: {}\n",
 		"cluster.yaml:5: not val": head + "\tversion: 1.34\n",

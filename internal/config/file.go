@@ -32,6 +32,23 @@ func Read(path string) (File, error) {
 	return File{path, data}, nil
 }
 
+// NewFile returns a file that is in memory. path is its name in errors.
+func NewFile(path string, data []byte) (File, error) {
+	if len(data) > spec.MaxFileSize {
+		return File{}, fmt.Errorf("%s: it is larger than the limit of %d MiB", path, spec.MaxFileSize>>20)
+	}
+	return File{path, data}, nil
+}
+
+// Path returns the file's name.
+func (f File) Path() string { return f.path }
+
+// Tree parses a file in another tool's format.
+func (f File) Tree() (*strict.Value, error) {
+	root, problems := strict.Tree(f.data)
+	return root, problems.In(f.path, nil).Err()
+}
+
 // readFile reads a file, or standard input for "-". fix is the advice for a file that is over limit bytes.
 func readFile(path string, limit int, fix string) ([]byte, error) {
 	file := os.Stdin

@@ -62,17 +62,25 @@ var freeFormType = reflect.TypeFor[json.RawMessage]()
 
 // decode checks root against t, and stores the result in into.
 func (d *decoder) decode(root *yaml.Node, t reflect.Type, into any) (Lines, Problems) {
+	return d.decodeAt(root, t, "", into)
+}
+
+// decodeAt is decode for the value at a path.
+func (d *decoder) decodeAt(n *yaml.Node, t reflect.Type, path string, into any) (Lines, Problems) {
 	d.lines = Lines{}
-	d.writeValue(root, t, "")
+	d.writeValue(n, t, path)
 	if d.isOverLimit() {
-		message := fmt.Sprintf("with its anchors expanded, it is larger than %d MiB "+
-			"or nested more than %d levels deep; use fewer anchors", maxExpandedBytes>>20, maxDepth)
-		return nil, Problems{{Message: message}}
+		return nil, overLimitProblems()
 	}
 	if err := json.Unmarshal(d.out.Bytes(), into); err != nil {
-		d.problems.Add("", "%v", err)
+		d.problems.Add(path, "%v", err)
 	}
 	return d.lines, d.problems
+}
+
+func overLimitProblems() Problems {
+	return Problems{{Message: fmt.Sprintf("with its anchors expanded, it is larger than %d MiB "+
+		"or nested more than %d levels deep; use fewer anchors", maxExpandedBytes>>20, maxDepth)}}
 }
 
 func (d *decoder) isOverLimit() bool { return d.tooDeep || d.out.Len()+d.fieldsRead > maxExpandedBytes }

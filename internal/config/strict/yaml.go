@@ -16,6 +16,15 @@ import (
 // YAML decodes a YAML file, which may be written as JSON, into the struct that into points to.
 // It returns nil Lines if the file could not be parsed at all.
 func YAML(data []byte, into any) (Lines, Problems) {
+	root, problems := parseSingle(data)
+	if problems != nil {
+		return nil, problems
+	}
+	return new(decoder).decode(root, reflect.TypeOf(into), into)
+}
+
+// parseSingle returns the root node of a file that has at most one document.
+func parseSingle(data []byte) (*yaml.Node, Problems) {
 	roots, problem := parseFile(data)
 	switch {
 	case problem != nil:
@@ -23,9 +32,9 @@ func YAML(data []byte, into any) (Lines, Problems) {
 	case len(roots) > 1:
 		return nil, Problems{{Line: roots[1].Line, Message: "a second document begins here; keep one to a file"}}
 	case len(roots) == 0:
-		roots = append(roots, &yaml.Node{Kind: yaml.ScalarNode, Tag: tagNull})
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: tagNull}, nil
 	}
-	return new(decoder).decode(roots[0], reflect.TypeOf(into), into)
+	return roots[0], nil
 }
 
 // parseFile returns the root node of each non-empty document in a file.
