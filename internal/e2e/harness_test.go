@@ -33,11 +33,15 @@ type harness struct {
 	t    *testing.T
 	ctx  context.Context
 	name string
+	// account is the shared one, unless the test has an empty account.
+	account string
 	// user is who the worker acts as, and the cluster's creator.
 	user control.Identity
-	env  map[string]string
-	dir  string
-	// eks is a client of another user, whose calls the test's faults and counts ignore.
+	// admin is another user of the account, whose calls the test's faults and counts ignore.
+	admin control.Identity
+	env   map[string]string
+	dir   string
+	// eks is a client of admin.
 	eks    *eks.Client
 	worker *process
 	// hooks is set once a lifecycle has a hook's service.
@@ -47,12 +51,36 @@ type harness struct {
 // newHarness returns a harness with no cluster and no worker.
 func newHarness(t *testing.T) *harness {
 	t.Helper()
+	return newHarnessIn(t, account, sharedAdmin())
+}
+
+// newEmptyAccount is like newHarness, in an account of its own that has no VPC, subnets or roles.
+func newEmptyAccount(t *testing.T, behavior scenario.Behavior) *harness {
+	t.Helper()
+	id := fmt.Sprintf("7%011d", idCounter.Add(1))
+	require.NoError(t, sandbox.control.AddEmptyAccount(t.Context(), scenario.Account{ID: id, Behavior: behavior}))
+	admin, err := sandbox.control.AddUserIn(t.Context(), id, "sandbox")
+	require.NoError(t, err)
+	return newHarnessIn(t, id, admin)
+}
+
+// setupEmptyAccount marks the test as parallel, and returns a harness with an empty account and a worker.
+func setupEmptyAccount(t *testing.T) *harness {
+	t.Helper()
+	t.Parallel()
+	h := newEmptyAccount(t, scenario.Behavior{})
+	h.startWorker()
+	return h
+}
+
+func newHarnessIn(t *testing.T, account string, admin control.Identity) *harness {
+	t.Helper()
 	h := &harness{
 		t: t, ctx: t.Context(), name: fmt.Sprintf("shop%d", idCounter.Add(1)), env: maps.Clone(sandbox.env),
-		dir: t.TempDir(),
+		dir: t.TempDir(), account: account, admin: admin,
 	}
 	var err error
-	h.user, err = sandbox.control.AddUser(h.ctx, h.name)
+	h.user, err = sandbox.control.AddUserIn(h.ctx, account, h.name)
 	require.NoError(t, err)
 	maps.Copy(h.env, map[string]string{
 		"AWS_ACCESS_KEY_ID": h.user.AccessKeyID, "AWS_SECRET_ACCESS_KEY": h.user.SecretAccessKey,
@@ -61,16 +89,27 @@ func newHarness(t *testing.T) *harness {
 		"HOME":               h.dir,
 		"PATH":               filepath.Dir(programPath("aws")) + string(os.PathListSeparator) + os.Getenv("PATH"),
 	})
-	h.eks = eks.NewFromConfig(otherUserConfig())
+	h.eks = eks.NewFromConfig(h.awsConfig())
 	t.Cleanup(func() { require.NoError(t, sandbox.control.RemoveCluster(context.Background(), h.name)) })
 	return h
 }
 
-func otherUserConfig() aws.Config {
+func sharedAdmin() control.Identity {
+	return control.Identity{
+		AccessKeyID: sandbox.env["AWS_ACCESS_KEY_ID"], SecretAccessKey: sandbox.env["AWS_SECRET_ACCESS_KEY"],
+	}
+}
+
+// otherUserConfig returns the configuration of the shared account's administrator.
+func otherUserConfig() aws.Config { return configOf(sharedAdmin()) }
+
+// awsConfig returns the configuration of the administrator of the harness's account.
+func (h *harness) awsConfig() aws.Config { return configOf(h.admin) }
+
+func configOf(user control.Identity) aws.Config {
 	return aws.Config{
 		Region: region, BaseEndpoint: new(sandbox.env["AWS_ENDPOINT_URL"]),
-		Credentials: credentials.NewStaticCredentialsProvider(sandbox.env["AWS_ACCESS_KEY_ID"],
-			sandbox.env["AWS_SECRET_ACCESS_KEY"], ""),
+		Credentials: credentials.NewStaticCredentialsProvider(user.AccessKeyID, user.SecretAccessKey, ""),
 	}
 }
 
@@ -298,7 +337,7 @@ func (h *harness) rollback(args ...string) *process {
 func (h *harness) teardown(args ...string) *process {
 	h.t.Helper()
 	return h.eksflow(
-		append([]string{"teardown", h.name, "--confirm", h.name, "--account", account, "--yes"}, args...)...)
+		append([]string{"teardown", h.name, "--confirm", h.name, "--account", h.account, "--yes"}, args...)...)
 }
 
 func unusedPort(t *testing.T) string {

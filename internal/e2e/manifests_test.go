@@ -45,7 +45,10 @@ func (h *harness) helm(args ...string) *process {
 
 func (h *harness) aws(args ...string) string {
 	h.t.Helper()
-	return strings.TrimSpace(h.withEnv(sandbox.env).start("aws", args...).wantExit(0).stdout.String())
+	admin := h.withEnv(sandbox.env).withEnv(map[string]string{
+		"AWS_ACCESS_KEY_ID": h.admin.AccessKeyID, "AWS_SECRET_ACCESS_KEY": h.admin.SecretAccessKey,
+	})
+	return strings.TrimSpace(admin.start("aws", args...).wantExit(0).stdout.String())
 }
 
 func webChart() string { return filepath.Join(sandbox.root, "examples/shop/charts/web") }

@@ -44,9 +44,9 @@ func (h *harness) setUserPolicy(r policySelection) {
 			}
 		}
 	}
-	document := strings.NewReplacer("REGION", region, "ACCOUNT", account, "CLUSTER", h.name).
+	document := strings.NewReplacer("REGION", region, "ACCOUNT", h.account, "CLUSTER", h.name).
 		Replace(string(must(json.Marshal(whole))(h)))
-	must(iam.NewFromConfig(otherUserConfig()).PutUserPolicy(h.ctx, &iam.PutUserPolicyInput{
+	must(iam.NewFromConfig(h.awsConfig()).PutUserPolicy(h.ctx, &iam.PutUserPolicyInput{
 		UserName: new(filepath.Base(h.user.ARN)), PolicyName: new("eksflow"), PolicyDocument: &document,
 	}))(h)
 }

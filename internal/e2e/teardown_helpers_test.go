@@ -100,9 +100,9 @@ func (h *harness) taggedResources(cluster string) (ids []string) {
 			}
 		}
 	}
-	compute := ec2.NewFromConfig(otherUserConfig())
-	modern := elbv2.NewFromConfig(otherUserConfig())
-	classic := elb.NewFromConfig(otherUserConfig())
+	compute := ec2.NewFromConfig(h.awsConfig())
+	modern := elbv2.NewFromConfig(h.awsConfig())
+	classic := elb.NewFromConfig(h.awsConfig())
 	alive := []ec2types.Filter{
 		{
 			Name:   new("instance-state-name"),
@@ -152,7 +152,7 @@ func (h *harness) taggedResources(cluster string) (ids []string) {
 // createEC2Resource creates a resource in EC2 as another tool would. tags are pairs of key and value.
 func (h *harness) createEC2Resource(kind ec2types.ResourceType, tags ...string) (id string) {
 	h.t.Helper()
-	compute := ec2.NewFromConfig(otherUserConfig())
+	compute := ec2.NewFromConfig(h.awsConfig())
 	switch kind {
 	case ec2types.ResourceTypeInstance:
 		id = *must(compute.RunInstances(h.ctx,
@@ -179,7 +179,7 @@ func (h *harness) createEC2Resource(kind ec2types.ResourceType, tags ...string) 
 func (h *harness) tag(id string, tags ...string) {
 	for i := 0; i < len(tags); i += 2 {
 		in := &ec2.CreateTagsInput{Resources: []string{id}, Tags: []ec2types.Tag{{Key: &tags[i], Value: &tags[i+1]}}}
-		must(ec2.NewFromConfig(otherUserConfig()).CreateTags(h.ctx, in))(h)
+		must(ec2.NewFromConfig(h.awsConfig()).CreateTags(h.ctx, in))(h)
 	}
 }
 
@@ -187,12 +187,12 @@ func (h *harness) tag(id string, tags ...string) {
 func (h *harness) createTargetGroup(tags ...string) (arn string) {
 	in := &elbv2.CreateTargetGroupInput{
 		Name: new(fmt.Sprint("group-", idCounter.Add(1))), Protocol: "HTTP", Port: new(int32(80)), TargetType: "ip",
-		VpcId: must(ec2.NewFromConfig(otherUserConfig()).DescribeVpcs(h.ctx, nil))(h).Vpcs[0].VpcId,
+		VpcId: must(ec2.NewFromConfig(h.awsConfig()).DescribeVpcs(h.ctx, nil))(h).Vpcs[0].VpcId,
 	}
 	for i := 0; i < len(tags); i += 2 {
 		in.Tags = append(in.Tags, elbv2types.Tag{Key: &tags[i], Value: &tags[i+1]})
 	}
-	return *must(elbv2.NewFromConfig(otherUserConfig()).CreateTargetGroup(h.ctx, in))(h).TargetGroups[0].TargetGroupArn
+	return *must(elbv2.NewFromConfig(h.awsConfig()).CreateTargetGroup(h.ctx, in))(h).TargetGroups[0].TargetGroupArn
 }
 
 func (h *harness) volumeOf(claim string) string {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 
@@ -71,11 +72,15 @@ func (s *sandbox) controlAPI() http.Handler {
 		return nil, s.faults.WaitForHold(r.Context(), r.PathValue("id"))
 	})
 	handle("PUT", "users/{name}", func(r *http.Request) (any, error) {
-		user, err := s.directory.AddUser(r.PathValue("name"))
+		user, err := s.directory.AddUser(cmp.Or(r.URL.Query().Get("account"), iam.DefaultAccount), r.PathValue("name"))
 		return control.Identity{
 			ARN: user.ARN, AccessKeyID: user.AccessKeyID, SecretAccessKey: user.SecretAccessKey,
 		}, err
 	})
+	handle("PUT", "emptyAccounts", withValidatedBody(func(_ *http.Request, account scenario.Account) (any, error) {
+		s.accounts.AddEmpty(account)
+		return nil, nil
+	}))
 	handle("PUT", "roles", withValidatedBody(func(_ *http.Request, role scenario.Role) (any, error) {
 		s.setRole(role)
 		return nil, nil

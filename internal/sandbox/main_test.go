@@ -66,6 +66,7 @@ func TestMain(m *testing.M) {
 					ControlPlane: duration(0), NodeGroup: duration(0), Addon: duration(0), Config: duration(0),
 					Fargate: duration(0),
 				},
+				Existing: scenario.Existing{Roles: []string{"test", "test2", "test-auto", "team/entry"}},
 				Clusters: []scenario.Cluster{{
 					Name: sharedCluster, Version: "1.33",
 					NodeGroups: []scenario.NodeGroup{

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/eksflow/eksflow/internal/sandbox/accounts"
 	"github.com/eksflow/eksflow/internal/sandbox/authorize"
 	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
@@ -25,8 +26,10 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/eks"
 	"github.com/eksflow/eksflow/internal/sandbox/fault"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/iamapi"
 	"github.com/eksflow/eksflow/internal/sandbox/images"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/network"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 	"github.com/eksflow/eksflow/internal/sandbox/targets"
 )
@@ -61,6 +64,7 @@ type sandbox struct {
 	statePath string
 	directory iam.Directory
 	user      iam.Identity
+	accounts  *accounts.Registry
 	faults    *fault.Set
 	eks       *eks.Service
 	images    images.Store
@@ -106,7 +110,7 @@ func (s *sandbox) start(ctx context.Context) (err error) {
 	if err := s.lockDir(); err != nil {
 		return err
 	}
-	if s.user, err = s.directory.AddUser("sandbox"); err != nil {
+	if s.user, err = s.directory.AddUser(iam.DefaultAccount, "sandbox"); err != nil {
 		return err
 	}
 	host, err := s.startServers(ctx)
@@ -117,6 +121,9 @@ func (s *sandbox) start(ctx context.Context) (err error) {
 		return err
 	}
 	s.eks.SetBehavior("", s.Scenario.Behavior)
+	for _, account := range s.Scenario.EmptyAccounts {
+		s.accounts.AddEmpty(account)
+	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	for _, cluster := range s.Scenario.Clusters {
 		group.Go(func() error {
@@ -184,30 +191,36 @@ func (s *sandbox) serve(host *controlplane.Host) error {
 	moto := awsapi.Moto{Addr: s.moto.ports[0].Addr()}
 	versions := catalog.New(s.Scenario)
 	templates := &ec2api.Templates{Moto: moto}
-	targetRegistry := &targets.Registry{Moto: moto, Events: events, VPC: eks.VPCID}
+	s.accounts = &accounts.Registry{Moto: moto}
+	targetRegistry := &targets.Registry{Moto: moto, Events: events, VPC: eks.VPCID, DefaultVPC: s.accounts.DefaultVPC}
 	groups := &autoscaling.Service{
 		Moto: moto, Targets: targetRegistry, Templates: templates, Faults: s.faults, Events: events,
 	}
 	existing := s.Scenario.AllExisting()
+	roles := &iamapi.Service{Moto: moto, Accounts: s.accounts, Directory: &s.directory, Existing: existing.Roles}
+	networks := &network.Service{Moto: moto, Accounts: s.accounts}
 	s.eks = eks.New(eks.Config{
 		Seed: s.Scenario.Seed, Catalog: versions, Host: host, Moto: moto, Templates: templates, AutoScaling: groups,
 		Directory: &s.directory, DefaultCreator: s.user.ARN, Faults: s.faults, Events: events, Kube: kube,
 		Subnets: existing.Subnets, Targets: targetRegistry, Images: &s.images,
+		Accounts: s.accounts, Roles: roles, Networks: networks,
 	})
 	s.onClose(s.eks.Close)
+	s.accounts.DefaultBehavior = s.eks.DefaultBehavior
+	networks.ClusterInterfaces = s.eks.Interfaces
+	networks.Next = ec2api.Service{
+		Moto: moto, Templates: templates, FindSubnet: s.eks.FindSubnet, FindOwner: groups.FindOwner,
+		OnTerminate: groups.MarkTerminated, Images: &s.images,
+	}
 	aws := &awsapi.Endpoint{
 		Directory: &s.directory, Faults: s.faults, Journal: calls, Fallback: moto,
 		Services: map[string]awsapi.Service{
 			"eks": s.eks, "sts": awsapi.STS{Directory: &s.directory}, "autoscaling": groups,
 			"ssm": images.SSM{Catalog: versions, Store: &s.images, Moto: moto},
-			"iam": &awsapi.IAM{Moto: moto, Roles: existing.Roles}, "elasticloadbalancing": targetRegistry,
-			"ec2": ec2api.Service{
-				Moto: moto, Templates: templates, FindSubnet: s.eks.FindSubnet, FindOwner: groups.FindOwner,
-				OnTerminate: groups.MarkTerminated, Images: &s.images,
-			},
+			"iam": roles, "elasticloadbalancing": targetRegistry, "ec2": networks,
 		},
 	}
-	authorize.Guard(aws, moto)
+	authorize.Guard(aws, moto, roles)
 	controlAPI := s.controlAPI()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -7,9 +7,11 @@ behavior:
   addon: 200ms
   config: 200ms
   fargate: 200ms
+  natGateway: 1s
+  rolePropagation: 1s
   statusLag: 500ms
   drainTimeout: 90s
 # The roles that the tests' cluster files name.
 existing:
   roles: [admin, alice, argo, bob, ci, cluster, cni, dev, fargate, legacy, node, one, other, ours, pod, shared,
-    team/workers, theirs, two, web]
+    team/workers, theirs, two, web, default-eks-node-group-20260101]

@@ -10,18 +10,20 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/iamapi"
 )
 
 type authorizer struct {
 	directory *iam.Directory
 	moto      awsapi.Moto
+	roles     *iamapi.Service
 	// services are the endpoint's services without the policy check.
 	services map[string]awsapi.Service
 }
 
 // Guard adds the IAM policy check to every service of an endpoint.
-func Guard(endpoint *awsapi.Endpoint, moto awsapi.Moto) {
-	a := &authorizer{directory: endpoint.Directory, moto: moto, services: maps.Clone(endpoint.Services)}
+func Guard(endpoint *awsapi.Endpoint, moto awsapi.Moto, roles *iamapi.Service) {
+	a := &authorizer{directory: endpoint.Directory, moto: moto, roles: roles, services: maps.Clone(endpoint.Services)}
 	for name, service := range a.services {
 		endpoint.Services[name] = guardedService{a, service}
 	}
@@ -76,10 +78,9 @@ func (a *authorizer) authorize(call *awsapi.Call) error {
 	case "sts":
 		return a.require(call, newRequest(call, form.Get("RoleArn")))
 	case "iam":
-		if form.Has("RoleName") {
-			return a.require(call, newRequest(call, roleARN(call, form.Get("RoleName"))))
-		}
-		return a.require(call, newRequest(call, form.Get("PolicySourceArn")))
+		return a.authorizeIAM(call)
+	case "elasticloadbalancing":
+		return a.authorizeLoadBalancing(call)
 	}
 	return a.require(call, newRequest(call, "*"))
 }
@@ -112,7 +113,7 @@ func (a *authorizer) require(call *awsapi.Call, requests ...iam.Request) error {
 		case "ec2":
 			code = "UnauthorizedOperation"
 			format = "You are not authorized to perform this operation. " + denial
-		case "autoscaling", "iam", "sts":
+		case "autoscaling", "elasticloadbalancing", "iam", "sts":
 			code = "AccessDenied"
 		case "sns":
 			code = "AuthorizationError"

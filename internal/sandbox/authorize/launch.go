@@ -110,7 +110,7 @@ func (a *authorizer) authorizeEC2(call *awsapi.Call) error {
 		}
 		return a.require(call, requests...)
 	}
-	return a.require(call, newRequest(call, "*"))
+	return a.authorizeEC2Resources(call)
 }
 
 // checkImage rejects a launch with no image. EC2 checks this before IAM.

@@ -12,7 +12,6 @@ import (
 // iamHandlers serve the operations that need the sandbox's own identities, which moto does not know.
 var iamHandlers = map[string]func(*authorizer, *awsapi.Call) (awsapi.Reply, error){
 	"PutUserPolicy":           (*authorizer).putPolicy,
-	"PutRolePolicy":           (*authorizer).putPolicy,
 	"SimulatePrincipalPolicy": (*authorizer).simulate,
 }
 
@@ -22,10 +21,7 @@ func (a *authorizer) putPolicy(call *awsapi.Call) (awsapi.Reply, error) {
 	if err != nil {
 		return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "MalformedPolicyDocument", "%v", err)
 	}
-	principal := roleARN(call, form.Get("RoleName"))
-	if form.Has("UserName") {
-		principal = "arn:aws:iam::" + call.Caller.Account + ":user/" + form.Get("UserName")
-	}
+	principal := "arn:aws:iam::" + call.Caller.Account + ":user/" + form.Get("UserName")
 	a.directory.PutPolicy(principal, form.Get("PolicyName"), policy)
 	return awsapi.XML(struct{ XMLName xml.Name }{xml.Name{Local: call.Operation + "Response"}})
 }

@@ -1,7 +1,6 @@
 package authorize
 
 import (
-	"cmp"
 	"encoding/json"
 	"encoding/xml"
 	"maps"
@@ -49,8 +48,30 @@ func eksTagKeys(call *awsapi.Call) []string {
 
 // groupSettings are the fields of an EKS request, or of a node group, that lead to further checks.
 type groupSettings struct {
-	NodeRole, ServiceAccountRoleArn string
-	LaunchTemplate                  *ec2api.TemplateRef
+	RoleArn, NodeRole, PodExecutionRoleArn, ServiceAccountRoleArn string
+	ComputeConfig                                                 struct{ NodeRoleArn string }
+	PodIdentityAssociations                                       []struct{ RoleArn string }
+	LaunchTemplate                                                *ec2api.TemplateRef
+}
+
+// passedRoles returns the IAM requests for the roles that an EKS call names.
+func (in groupSettings) passedRoles(operation string) (requests []iam.Request) {
+	const pods = "pods.eks.amazonaws.com"
+	service := "eks.amazonaws.com"
+	if strings.Contains(operation, "PodIdentity") {
+		service = pods
+	}
+	for _, role := range []string{
+		in.RoleArn, in.NodeRole, in.PodExecutionRoleArn, in.ServiceAccountRoleArn, in.ComputeConfig.NodeRoleArn,
+	} {
+		if role != "" {
+			requests = append(requests, passRoleRequest(role, service))
+		}
+	}
+	for _, association := range in.PodIdentityAssociations {
+		requests = append(requests, passRoleRequest(association.RoleArn, pods))
+	}
+	return requests
 }
 
 func (a *authorizer) authorizeEKS(call *awsapi.Call) error {
@@ -60,9 +81,7 @@ func (a *authorizer) authorizeEKS(call *awsapi.Call) error {
 	if keys := eksTagKeys(call); len(keys) > 0 {
 		requests[0].Context["aws:TagKeys"] = keys
 	}
-	if role := cmp.Or(in.NodeRole, in.ServiceAccountRoleArn); role != "" {
-		requests = append(requests, passRoleRequest(role, "eks.amazonaws.com"))
-	}
+	requests = append(requests, in.passedRoles(call.Operation)...)
 	if err := a.require(call, requests...); err != nil {
 		return err
 	}

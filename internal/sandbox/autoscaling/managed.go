@@ -35,6 +35,17 @@ func (m Managed) Name() string { return m.group.name }
 // Zones returns the zones of the group's subnets.
 func (m Managed) Zones() []string { return m.group.network.Zones }
 
+// InstanceZones returns the zone of each instance, by its ID.
+func (m Managed) InstanceZones() map[string]string {
+	m.group.service.mu.Lock()
+	defer m.group.service.mu.Unlock()
+	zones := map[string]string{}
+	for _, i := range m.group.instances {
+		zones[i.id] = i.zone
+	}
+	return zones
+}
+
 // Remove deletes the group.
 func (m Managed) Remove() { m.group.service.unregister(m.group) }
 

@@ -4,6 +4,7 @@ package awsapi
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -44,6 +45,13 @@ type Scope struct {
 
 // Scope returns the call's account and region. The account is not yet known in Route.
 func (c *Call) Scope() Scope { return Scope{c.Caller.Account, c.Region} }
+
+// Detached returns a copy of the call that its caller cannot interrupt, for a write that the sandbox keeps track of.
+func (c *Call) Detached() *Call {
+	detached := *c
+	detached.HTTP = c.HTTP.WithContext(context.WithoutCancel(c.HTTP.Context()))
+	return &detached
+}
 
 // Reply is a complete response. It is buffered until the call is journalled.
 type Reply struct {

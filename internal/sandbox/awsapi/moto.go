@@ -66,7 +66,7 @@ func (m Moto) Route(call *Call) func() (Reply, error) {
 func (m Moto) check(call *Call) error {
 	switch {
 	case call.Service == "ec2" && call.Operation == "DeleteSecurityGroup":
-		return m.checkSecurityGroupUnused(call)
+		return m.CheckSecurityGroupUnused(call.HTTP.Context(), call.Scope(), call.Form().Get("GroupId"))
 	case call.Service == "elasticloadbalancing" && call.Operation == "DeleteLoadBalancer":
 		return m.checkBalancerUnprotected(call)
 	}

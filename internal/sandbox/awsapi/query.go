@@ -22,6 +22,16 @@ func List(form url.Values, prefix string) (items []string) {
 	return items
 }
 
+// Tags reads the parameters PREFIX.1.Key, PREFIX.1.Value and so on.
+func Tags(form url.Values, prefix string) map[string]string {
+	tags := map[string]string{}
+	for i := 1; form.Has(prefix + "." + strconv.Itoa(i) + ".Key"); i++ {
+		item := prefix + "." + strconv.Itoa(i)
+		tags[form.Get(item+".Key")] = form.Get(item + ".Value")
+	}
+	return tags
+}
+
 // XML returns a successful reply.
 func XML(body any) (Reply, error) {
 	data, err := xml.Marshal(body)

@@ -1,14 +1,14 @@
 package awsapi
 
 import (
+	"context"
 	"net/http"
 	"net/url"
 	"slices"
 )
 
-// checkSecurityGroupUnused rejects the deletion of a security group that is still referenced, which moto would allow.
-func (m Moto) checkSecurityGroupUnused(call *Call) error {
-	id := call.Form().Get("GroupId")
+// CheckSecurityGroupUnused rejects the deletion of a security group that is still referenced, which moto would allow.
+func (m Moto) CheckSecurityGroupUnused(ctx context.Context, scope Scope, id string) error {
 	for _, source := range []struct{ service, version, action string }{
 		{"ec2", ec2Version, "DescribeNetworkInterfaces"},
 		{"ec2", ec2Version, "DescribeSecurityGroups"},
@@ -18,7 +18,7 @@ func (m Moto) checkSecurityGroupUnused(call *Call) error {
 		form := url.Values{"Action": {source.action}, "Version": {source.version}}
 		for {
 			var page securityGroupReferences
-			if err := m.Query(call.HTTP.Context(), call.Scope(), source.service, form, &page); err != nil {
+			if err := m.Query(ctx, scope, source.service, form, &page); err != nil {
 				return err
 			}
 			if page.contains(id) {

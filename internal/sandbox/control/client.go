@@ -107,11 +107,22 @@ func (c *Client) WaitForHold(ctx context.Context, id string) error {
 	return c.call(ctx, http.MethodGet, "faults/"+url.PathEscape(id)+"/holding", nil, nil)
 }
 
-// AddUser creates an IAM user. It has no Kubernetes access unless it is a cluster's creator.
+// AddUser creates an IAM user in the default account. It has no Kubernetes access unless it is a cluster's creator.
 func (c *Client) AddUser(ctx context.Context, name string) (Identity, error) {
+	return c.AddUserIn(ctx, "", name)
+}
+
+// AddUserIn is like AddUser, in any account.
+func (c *Client) AddUserIn(ctx context.Context, account, name string) (Identity, error) {
 	var identity Identity
-	err := c.call(ctx, http.MethodPut, "users/"+url.PathEscape(name), nil, &identity)
+	err := c.call(ctx, http.MethodPut, "users/"+url.PathEscape(name)+"?account="+url.QueryEscape(account), nil,
+		&identity)
 	return identity, err
+}
+
+// AddEmptyAccount makes an account that has not been used an empty one. A second call replaces its behaviour.
+func (c *Client) AddEmptyAccount(ctx context.Context, account scenario.Account) error {
+	return c.call(ctx, http.MethodPut, "emptyAccounts", account, nil)
 }
 
 // SetRole replaces a role's external ID and session lifetime.

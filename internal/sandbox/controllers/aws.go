@@ -1,9 +1,7 @@
 package controllers
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -18,34 +16,16 @@ type awsClients struct {
 	ec2   *ec2.Client
 	elb   *elb.Client
 	elbv2 *elbv2.Client
-	// These are set by findNetwork.
-	vpc     string
-	subnets []string
+	// network is the cluster's, or the default VPC once loadNetwork has found it.
+	network Network
 }
 
 func newAWSClients(c Cluster) *awsClients {
 	config := c.Moto.Config(c.Account, c.Region)
 	return &awsClients{
 		ec2: ec2.NewFromConfig(config), elb: elb.NewFromConfig(config), elbv2: elbv2.NewFromConfig(config),
+		network: c.Network,
 	}
-}
-
-// loadNetwork looks up and stores the default VPC and two of its subnets, on the first call.
-func (c *awsClients) loadNetwork(ctx context.Context) error {
-	if c.vpc != "" {
-		return nil
-	}
-	out, err := c.ec2.DescribeSubnets(ctx,
-		&ec2.DescribeSubnetsInput{Filters: []ec2types.Filter{{Name: new("default-for-az"), Values: []string{"true"}}}})
-	if err != nil {
-		return err
-	}
-	if len(out.Subnets) < 2 {
-		return fmt.Errorf("the default VPC has %d subnets, want two", len(out.Subnets))
-	}
-	c.vpc = *out.Subnets[0].VpcId
-	c.subnets = []string{*out.Subnets[0].SubnetId, *out.Subnets[1].SubnetId}
-	return nil
 }
 
 type tags map[string]string

@@ -130,7 +130,7 @@ func (b *loadBalancerController) ensureLoadBalancer(ctx context.Context, kind lo
 		}
 		id := strings.ReplaceAll(string(o.GetUID()), "-", "")
 		s = &stack{
-			Cluster: b.Cluster, aws: b.aws, balancerType: kind.balancerType,
+			Cluster: b.Cluster, aws: b.aws, balancerType: kind.balancerType, scheme: kind.schemeOf(o),
 			tags: tags{kind.stackTag: o.GetNamespace() + "/" + o.GetName()},
 		}
 		if kind.balancerType == "" {

@@ -22,6 +22,8 @@ type stack struct {
 	balancerType elbv2types.LoadBalancerTypeEnum
 	tags         tags
 	targetType   elbv2types.TargetTypeEnum
+	scheme       elbv2types.LoadBalancerSchemeEnum
+	subnets      []string
 
 	// Each is empty while the resource does not exist. A classic load balancer is identified by name, not ARN.
 	securityGroup, balancer, targetGroup, listener string
@@ -32,8 +34,11 @@ type stack struct {
 }
 
 func (s *stack) create(ctx context.Context) error {
-	if err := s.aws.loadNetwork(ctx); err != nil {
-		return err
+	if s.subnets == nil {
+		var err error
+		if s.subnets, err = s.aws.balancerSubnets(ctx, s.scheme); err != nil {
+			return err
+		}
 	}
 	name := s.name
 	labels := s.tags
@@ -45,7 +50,8 @@ func (s *stack) create(ctx context.Context) error {
 	}
 	err := ensureCreated(&s.securityGroup, func() (*string, error) {
 		out, err := s.aws.ec2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
-			GroupName: &name, Description: new("Security group for load balancer " + s.name), VpcId: &s.aws.vpc,
+			GroupName: &name, Description: new("Security group for load balancer " + s.name),
+			VpcId:             &s.aws.network.VPC,
 			TagSpecifications: labels.specificationFor(ec2types.ResourceTypeSecurityGroup),
 		})
 		if err != nil {
@@ -62,7 +68,8 @@ func (s *stack) create(ctx context.Context) error {
 func (s *stack) createClassic(ctx context.Context) error {
 	err := ensureCreated(&s.balancer, func() (*string, error) {
 		out, err := s.aws.elb.CreateLoadBalancer(ctx, &elb.CreateLoadBalancerInput{
-			LoadBalancerName: &s.name, Subnets: s.aws.subnets, SecurityGroups: []string{s.securityGroup},
+			LoadBalancerName: &s.name, Subnets: s.subnets, SecurityGroups: []string{s.securityGroup},
+			Scheme: new(string(s.scheme)),
 			Listeners: []elbtypes.Listener{
 				{Protocol: new("TCP"), LoadBalancerPort: 80, InstancePort: new(int32(30080))},
 			},
@@ -90,7 +97,8 @@ func (s *stack) createV2(ctx context.Context) error {
 	}
 	err := ensureCreated(&s.targetGroup, func() (*string, error) {
 		out, err := s.aws.elbv2.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{
-			Name: &s.name, Protocol: protocol, Port: port, VpcId: &s.aws.vpc, TargetType: s.targetType, Tags: labels,
+			Name: &s.name, Protocol: protocol, Port: port, VpcId: &s.aws.network.VPC, TargetType: s.targetType,
+			Tags: labels,
 		})
 		if err != nil {
 			return nil, err
@@ -102,7 +110,7 @@ func (s *stack) createV2(ctx context.Context) error {
 	}
 	err = ensureCreated(&s.balancer, func() (*string, error) {
 		out, err := s.aws.elbv2.CreateLoadBalancer(ctx, &elbv2.CreateLoadBalancerInput{
-			Name: &s.name, Type: s.balancerType, Subnets: s.aws.subnets,
+			Name: &s.name, Type: s.balancerType, Scheme: s.scheme, Subnets: s.subnets,
 			SecurityGroups: []string{s.securityGroup}, Tags: labels,
 		})
 		if err != nil {

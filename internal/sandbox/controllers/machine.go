@@ -52,13 +52,13 @@ func (m *machine) runInstance(ctx context.Context, pool, claim string) error {
 	if err := m.aws.loadNetwork(ctx); err != nil {
 		return err
 	}
-	subnet := &m.aws.subnets[0]
+	subnet, groups := &m.aws.network.Subnets[0], m.aws.network.SecurityGroups
 	err := ensureCreated(&m.instance, func() (*string, error) {
 		out, err := m.aws.ec2.RunInstances(ctx, &ec2.RunInstancesInput{
 			ImageId: &m.image.ID, InstanceType: ec2types.InstanceTypeM5Large, MinCount: new(int32(1)),
 			MaxCount: new(int32(1)),
 			NetworkInterfaces: []ec2types.InstanceNetworkInterfaceSpecification{
-				{DeviceIndex: new(int32(0)), SubnetId: subnet, DeleteOnTermination: new(true)},
+				{DeviceIndex: new(int32(0)), SubnetId: subnet, Groups: groups, DeleteOnTermination: new(true)},
 			},
 			TagSpecifications: tags{
 				m.ownedTag(): "owned", poolLabel: pool, "karpenter.sh/nodeclaim": claim, "eks:eks-cluster-name": m.Name,
@@ -79,7 +79,7 @@ func (m *machine) runInstance(ctx context.Context, pool, claim string) error {
 	// terminates.
 	return ensureCreated(&m.networkInterface, func() (*string, error) {
 		out, err := m.aws.ec2.CreateNetworkInterface(ctx, &ec2.CreateNetworkInterfaceInput{
-			SubnetId: subnet, Description: new("aws-K8S-" + m.instance),
+			SubnetId: subnet, Groups: groups, Description: new("aws-K8S-" + m.instance),
 			TagSpecifications: tags{
 				"cluster.k8s.amazonaws.com/name": m.Name, "node.k8s.amazonaws.com/instance_id": m.instance,
 			}.specificationFor(ec2types.ResourceTypeNetworkInterface),

@@ -31,6 +31,8 @@ type Cluster struct {
 	Events                *journal.Writer[journal.Event]
 	Targets               *targets.Registry
 	Images                *images.Store
+	// Network is set if the cluster has a VPC of its own. Other clusters use moto's default VPC.
+	Network Network
 	// Delay returns how long a controller waits after seeing a deletion.
 	Delay func() time.Duration
 	// HasCapability reports whether EKS itself runs the controllers of a capability type, such as ARGOCD.

@@ -99,6 +99,8 @@ func (s *Service) createAccessEntry(r *request, in entrySettings) (any, error) {
 		return nil, invalidParameter("The type %s is not valid", kind)
 	case kind != access.Standard && (!p.IsRole || p.Account != r.cluster.key.account):
 		return nil, invalidParameter("An access entry of type %s needs an IAM role in the cluster's account", kind)
+	case !exists && p.IsRole && p.Account == r.cluster.key.account && r.roles[p.ARN] == nil:
+		return nil, invalidParameter("The specified principalArn is invalid: invalid principal.")
 	case exists:
 		return nil, inUse("The specified access entry resource is already in use on this cluster.")
 	case len(table.Entries()) >= 3000:

@@ -31,6 +31,8 @@ type addonInput struct {
 	Values     *string              `json:"configurationValues"`
 	Resolution workloads.Resolution `json:"resolveConflicts"`
 	Tags       map[string]string    `json:"tags"`
+	// Identities is nil if the request omits it, which keeps the add-on's associations. An empty list deletes them.
+	Identities []addonIdentity `json:"podIdentityAssociations"`
 }
 
 func (r *request) addon() (*addon, error) {
@@ -148,13 +150,14 @@ func (s *Service) createAddon(r *request, in addonInput) (any, error) {
 	a.shape = a.shape.with(in)
 	a.shape.Tags = in.Tags
 	workload, err := s.checkAddon(c, a.shape, in.Resolution)
-	if err != nil {
+	if err = cmp.Or(err, r.checkAddonRoles(a.shape, in)); err != nil {
 		return nil, err
 	}
 	if in.Resolution == workloads.Preserve {
 		in.Resolution = workloads.None // as in EKS, there is nothing to preserve yet
 	}
 	c.addons[name] = a
+	c.setAddonIdentities(a, in.Identities)
 	s.start(r, operation{
 		version: workload.Version, minDuration: r.behavior.Addon.Duration,
 		work: func(ctx context.Context) error {
@@ -182,7 +185,7 @@ func (s *Service) updateAddon(r *request, in addonInput) (any, error) {
 	}
 	next := a.shape.with(in)
 	workload, err := s.checkAddon(c, next, in.Resolution)
-	if err != nil {
+	if err = cmp.Or(err, r.checkAddonRoles(a.shape, in)); err != nil {
 		return nil, err
 	}
 	step := catalog.Minor(next.Version) - catalog.Minor(a.shape.Version)
@@ -192,6 +195,9 @@ func (s *Service) updateAddon(r *request, in addonInput) (any, error) {
 	u := newUpdate("AddonUpdate",
 		param{"AddonVersion", in.Version}, param{"ServiceAccountRoleArn", in.RoleARN},
 		param{"ResolveConflicts", string(in.Resolution)}, param{"ConfigurationValues", *cmp.Or(in.Values, new(""))})
+	if in.Identities != nil {
+		u.Params = append(u.Params, jsonParam("PodIdentityAssociations", in.Identities))
+	}
 	s.start(r, operation{
 		version: next.Version, minDuration: r.behavior.Addon.Duration,
 		update: u, history: &a.history, status: &a.shape.Status,
@@ -200,6 +206,9 @@ func (s *Service) updateAddon(r *request, in addonInput) (any, error) {
 			if problem == nil {
 				next.Tags = a.shape.Tags // they may have changed meanwhile
 				a.shape = next
+				if in.Identities != nil {
+					c.setAddonIdentities(a, in.Identities)
+				}
 			}
 			a.finish(problem, updateFailed)
 		},

@@ -76,9 +76,12 @@ func (s *Service) describeAddonConfiguration(r *request) (any, error) {
 	if !slices.ContainsFunc(addon.Versions, func(v scenario.CatalogVersion) bool { return v.Version == build }) {
 		return nil, notFound("Addon %s with version %s was not found", name, build)
 	}
-	return map[string]string{
-		"addonName": name, "addonVersion": build, "configurationSchema": valuesSchema(name, build),
-	}, nil
+	return struct {
+		Name       string                  `json:"addonName"`
+		Version    string                  `json:"addonVersion"`
+		Schema     string                  `json:"configurationSchema"`
+		Identities []identityConfiguration `json:"podIdentityConfiguration,omitempty"`
+	}{name, build, valuesSchema(name, build), addonServiceAccounts[name]}, nil
 }
 
 // checkValues validates the add-on's values against the schema of its version.

@@ -78,7 +78,8 @@ func (in capabilitySettings) validate(account string) error {
 
 func (s *Service) createCapability(r *request, in capabilitySettings) (any, error) {
 	c := r.cluster
-	if err := cmp.Or(c.checkWritable("CreateCapability"), in.validate(c.key.account)); err != nil {
+	if err := cmp.Or(c.checkWritable("CreateCapability"), in.validate(c.key.account),
+		r.checkRoleExists(in.RoleARN)); err != nil {
 		return nil, err
 	}
 	if c.capabilities[in.Name] != nil || c.capabilityOfType(in.Type) != nil {

@@ -67,6 +67,7 @@ type addonVersionInfo struct {
 	Version         string          `json:"addonVersion"`
 	Architecture    []string        `json:"architecture"`
 	Compatibilities []compatibility `json:"compatibilities"`
+	RequiresIAM     bool            `json:"requiresIamPermissions"`
 }
 
 type compatibility struct {
@@ -80,7 +81,10 @@ func (s *Service) describeAddonVersions(r *request) (any, error) {
 	for _, a := range s.catalogOf(r.Region).Addons {
 		info := addonInfo{Name: a.Name, Owner: "aws", Publisher: "eks", Namespace: "kube-system"}
 		for _, v := range shuffled(s, a.Versions, func(v scenario.CatalogVersion) string { return v.Version }) {
-			build := addonVersionInfo{Version: v.Version, Architecture: []string{"amd64", "arm64"}}
+			build := addonVersionInfo{
+				Version: v.Version, Architecture: []string{"amd64", "arm64"},
+				RequiresIAM: len(addonServiceAccounts[a.Name]) > 0,
+			}
 			for _, minor := range v.Kubernetes {
 				if r.matchesFilter("kubernetesVersion", minor) {
 					build.Compatibilities = append(build.Compatibilities, compatibility{

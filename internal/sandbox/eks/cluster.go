@@ -33,6 +33,13 @@ func (s *Service) createCluster(r *request, in createClusterInput) (any, error) 
 	if err := s.checkVersion(in.Version, in.UpgradePolicy); err != nil {
 		return nil, err
 	}
+	if err := cmp.Or(r.checkClusterRole(in.RoleARN), r.checkNodeTrust(in.Compute.NodeRoleARN),
+		r.checkClusterSubnets(in.VPC.SubnetIDs, "")); err != nil {
+		return nil, err
+	}
+	if in.VPC.VPCID = r.subnets[in.VPC.SubnetIDs[0]].VPC; in.VPC.VPCID != VPCID {
+		in.VPC.ClusterGroupID = "" // joinVPC creates it
+	}
 	if len(s.clusterNames(r)) >= 100 {
 		return nil, limitExceeded("You have reached the limit of 100 clusters in this Region")
 	}
@@ -50,9 +57,13 @@ func (s *Service) createCluster(r *request, in createClusterInput) (any, error) 
 		return nil, err
 	}
 	r.cluster = c
+	c.rememberSubnets(r)
 	s.start(r, operation{
 		version: in.Version, minDuration: r.behavior.ControlPlane.Duration,
 		work: func(ctx context.Context) error {
+			if err := s.joinVPC(ctx, c, in.VPC.VPCID); err != nil {
+				return err
+			}
 			if err := s.boot(ctx, c, in.Version); err != nil {
 				return err
 			}

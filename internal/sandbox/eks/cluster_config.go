@@ -81,6 +81,10 @@ func (s *Service) reconfigure(r *request, change configChange) (any, error) {
 	if err = cmp.Or(err, next.validate(c.key.account), next.checkAutoMode(c.key.account)); err != nil {
 		return nil, err
 	}
+	if err := r.checkNewReferences(next); err != nil {
+		return nil, err
+	}
+	c.rememberSubnets(r)
 	if reflect.DeepEqual(next, c.shape.clusterSettings) {
 		return nil, invalidParameter(noChangeMessage)
 	}

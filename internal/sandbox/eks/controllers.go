@@ -12,7 +12,7 @@ func (s *Service) controllersOf(c *cluster) controllers.Cluster {
 		Name: c.key.name, Account: c.key.account, Region: c.key.region,
 		Client: c.plane.Client, Dynamic: c.workloads.Dynamic(), Moto: s.config.Moto, Events: s.config.Events,
 		Targets: s.config.Targets, Version: s.versionReader(c), NodeTemplate: c.nodeTemplate,
-		Images: s.config.Images,
+		Images: s.config.Images, Network: s.controllerNetwork(c),
 		Delay: func() time.Duration {
 			s.mu.Lock()
 			defer s.mu.Unlock()

@@ -86,6 +86,7 @@ func (s *Service) deleteAddon(r *request) (any, error) {
 		finish: func(problem *issue) {
 			a.finish(problem, deleteFailed)
 			if problem == nil {
+				c.setAddonIdentities(a, nil)
 				delete(c.addons, r.Resource)
 			}
 		},
@@ -101,7 +102,7 @@ func (s *Service) deleteCluster(r *request) (any, error) {
 	c.shape.Status = deleting
 	s.start(r, operation{
 		minDuration: r.behavior.ControlPlane.Duration,
-		work:        func(context.Context) error { return nil },
+		work:        func(ctx context.Context) error { return s.leaveVPC(ctx, c, r.behavior.ControlPlane.Duration) },
 		finish: func(problem *issue) {
 			if problem != nil {
 				c.shape.Status = failed

@@ -99,6 +99,9 @@ func (s *Service) createFargateProfile(r *request, in fargateSettings) (any, err
 	if len(in.Subnets) == 0 {
 		in.Subnets = c.shape.VPC.SubnetIDs
 	}
+	if err := cmp.Or(r.checkFargateRole(in.RoleARN), r.checkFargateSubnets(in.Subnets)); err != nil {
+		return nil, err
+	}
 	p := c.addProfile(in)
 	s.start(r, operation{
 		minDuration: r.behavior.Fargate.Duration,

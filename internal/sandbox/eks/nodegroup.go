@@ -77,14 +77,19 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 		return nil, err
 	}
 	in.setDefaults(c.shape.Version, r.template)
-	if err := cmp.Or(in.validate(), in.resolveImage(s.config.Images.In(c.key.region))); err != nil {
+	if err := cmp.Or(in.validate(), in.resolveImage(s.config.Images.In(c.key.region)), r.checkNodeRole(in.NodeRole),
+		r.checkSubnets(in.Subnets, c.shape.VPC.VPCID)); err != nil {
 		return nil, err
 	}
+	c.rememberSubnets(r)
 	s.addScalingGroup(c, &in)
 	g := c.addNodegroup(in)
 	s.start(r, operation{
 		version: in.Version, minDuration: r.behavior.NodeGroup.Duration,
 		work: func(ctx context.Context) error {
+			if err := s.checkNodesCanJoin(ctx, r, in); err != nil {
+				return err
+			}
 			if in.Scaling.Desired > 0 {
 				sleep(ctx, r.behavior.NodeBoot.Duration)
 			}

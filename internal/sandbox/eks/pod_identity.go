@@ -15,6 +15,8 @@ type identitySummary struct {
 	ClusterName    string `json:"clusterName"`
 	Namespace      string `json:"namespace"`
 	ServiceAccount string `json:"serviceAccount"`
+	// OwnerARN is set if an add-on owns the association.
+	OwnerARN string `json:"ownerArn,omitempty"`
 }
 
 type podIdentity struct {
@@ -44,6 +46,9 @@ func (r *request) identity() (*podIdentity, error) {
 	switch {
 	case p == nil:
 		return nil, notFound("No pod identity association found for ID: %s", r.Resource)
+	case r.Write && p.OwnerARN != "":
+		return nil, invalidRequest("Association %s is owned by the add-on %s, and changes only through it", p.ID,
+			p.OwnerARN)
 	case r.Write:
 		return p, r.cluster.checkWritable(r.Operation)
 	}
@@ -82,12 +87,17 @@ func (s *Service) createPodIdentityAssociation(r *request, in identityInput) (an
 	case len(c.identities) >= 5000:
 		return nil, limitExceeded("You have reached the limit of 5000 pod identity associations in this cluster")
 	}
+	p := c.newIdentity(in.Namespace, in.ServiceAccount)
+	p.Tags = r.tags
+	return r.putIdentity(p, in)
+}
+
+func (c *cluster) newIdentity(namespace, account string) podIdentity {
 	id := "a-" + strings.ToLower(rand.Text()[:17])
-	arn := c.key.arn("podidentityassociation/" + c.key.name + "/" + id)
-	return c.putIdentity(podIdentity{
-		identitySummary: identitySummary{id, arn, c.key.name, in.Namespace, in.ServiceAccount}, Tags: r.tags,
-		CreatedAt: now(),
-	}, in)
+	return podIdentity{CreatedAt: now(), identitySummary: identitySummary{
+		ID: id, ARN: c.key.arn("podidentityassociation/" + c.key.name + "/" + id), ClusterName: c.key.name,
+		Namespace: namespace, ServiceAccount: account,
+	}}
 }
 
 func (s *Service) updatePodIdentityAssociation(r *request, in identityInput) (any, error) {
@@ -95,10 +105,11 @@ func (s *Service) updatePodIdentityAssociation(r *request, in identityInput) (an
 	if err != nil {
 		return nil, err
 	}
-	return r.cluster.putIdentity(*p, in)
+	return r.putIdentity(*p, in)
 }
 
-func (c *cluster) putIdentity(p podIdentity, in identityInput) (any, error) {
+func (r *request) putIdentity(p podIdentity, in identityInput) (any, error) {
+	c := r.cluster
 	p.RoleARN = cmp.Or(in.RoleARN, p.RoleARN)
 	p.TargetRoleARN = *cmp.Or(in.TargetRoleARN, &p.TargetRoleARN)
 	p.Policy = *cmp.Or(in.Policy, &p.Policy)
@@ -106,6 +117,11 @@ func (c *cluster) putIdentity(p podIdentity, in identityInput) (any, error) {
 	p.ModifiedAt, p.ExternalID = now(), ""
 	if _, err := parseRole("roleArn", p.RoleARN, c.key.account); err != nil {
 		return nil, err
+	}
+	if in.RoleARN != "" {
+		if err := r.checkPodRole(in.RoleARN); err != nil {
+			return nil, err
+		}
 	}
 	if p.TargetRoleARN != "" {
 		if !parsePrincipal(p.TargetRoleARN).IsRole {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
+	"github.com/eksflow/eksflow/internal/sandbox/iamapi"
+	"github.com/eksflow/eksflow/internal/sandbox/network"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
@@ -152,6 +154,9 @@ type request struct {
 	template *ec2api.TemplateVersion
 	// nodes is set by fetchNodes for a rollback.
 	nodes nodeSnapshot
+	// roles and subnets are set by fetchReferences: those in the body that exist, by ARN and by ID.
+	roles   map[string]*iamapi.Role
+	subnets map[string]network.Subnet
 }
 
 func (r *request) key() clusterKey { return clusterKey{r.Caller.Account, r.Region, r.Cluster} }
@@ -248,6 +253,9 @@ func (s *Service) serve(rt route, r *request) (awsapi.Reply, error) {
 			invalidParameter("The client request token parameter must be between 33 and 126 characters.")
 	}
 	if err := r.checkTags(); err != nil {
+		return awsapi.Reply{}, err
+	}
+	if err := s.fetchReferences(r); err != nil {
 		return awsapi.Reply{}, err
 	}
 	if rt.prepare != nil {

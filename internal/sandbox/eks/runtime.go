@@ -16,6 +16,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/controlplane"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/network"
 	"github.com/eksflow/eksflow/internal/sandbox/nodes"
 	"github.com/eksflow/eksflow/internal/sandbox/workloads"
 )
@@ -36,6 +37,10 @@ type cluster struct {
 	// upgradedAt is when the last version change ended, if that was an upgrade.
 	upgradedAt time.Time
 	insights   insights
+	// subnets holds the subnets that the cluster and its node groups have named, if it has a VPC of its own.
+	subnets map[string]network.Subnet
+	// hasInterfaces is set while the control plane has interfaces and a security group in that VPC.
+	hasInterfaces bool
 
 	// These never change.
 	key            clusterKey
@@ -70,7 +75,7 @@ func (s *Service) register(
 		key: key, access: access.NewTable(settings.Access.Mode, creator),
 		nodegroups: map[string]*nodegroup{}, addons: map[string]*addon{}, replies: map[string]awsapi.Reply{},
 		profiles: map[string]*fargateProfile{}, identities: map[string]*podIdentity{},
-		capabilities: map[string]*capability{},
+		capabilities: map[string]*capability{}, subnets: map[string]network.Subnet{},
 		shape: clusterShape{
 			clusterSettings: settings, ARN: key.arn("cluster/" + key.name), CreatedAt: now(),
 			Status: creating, PlatformVersion: platformVersion(settings.Version), Health: healthy(),

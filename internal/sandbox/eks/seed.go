@@ -68,6 +68,10 @@ func (s *Service) AddCluster(ctx context.Context, spec scenario.Cluster) error {
 	if !ok {
 		return fmt.Errorf("creator: %q is not the ARN of an IAM user or role", spec.Creator)
 	}
+	if s.config.Accounts.IsEmpty(creator.Account) {
+		return fmt.Errorf("creator: account %s is empty, so it has no subnets or roles for a starting cluster",
+			creator.Account)
+	}
 	key := clusterKey{creator.Account, cmp.Or(spec.Region, DefaultRegion), spec.Name}
 	settings := clusterSettings{
 		Name: spec.Name, Version: spec.Version, RoleARN: seedRole(key, "eks-cluster").ARN,

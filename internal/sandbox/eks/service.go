@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/eksflow/eksflow/internal/sandbox/accounts"
 	"github.com/eksflow/eksflow/internal/sandbox/autoscaling"
 	"github.com/eksflow/eksflow/internal/sandbox/awsapi"
 	"github.com/eksflow/eksflow/internal/sandbox/catalog"
@@ -16,8 +17,10 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/ec2api"
 	"github.com/eksflow/eksflow/internal/sandbox/fault"
 	"github.com/eksflow/eksflow/internal/sandbox/iam"
+	"github.com/eksflow/eksflow/internal/sandbox/iamapi"
 	"github.com/eksflow/eksflow/internal/sandbox/images"
 	"github.com/eksflow/eksflow/internal/sandbox/journal"
+	"github.com/eksflow/eksflow/internal/sandbox/network"
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 	"github.com/eksflow/eksflow/internal/sandbox/targets"
 )
@@ -41,7 +44,10 @@ type Config struct {
 	Faults         *fault.Set
 	Events         *journal.Writer[journal.Event]
 	Kube           *journal.Writer[journal.KubeRequest]
-	// Subnets exist in every account and region, even while no cluster uses them.
+	Accounts       *accounts.Registry
+	Roles          *iamapi.Service
+	Networks       *network.Service
+	// Subnets exist in every account but the empty ones, even while no cluster uses them.
 	Subnets []string
 }
 
@@ -93,6 +99,13 @@ func (s *Service) SetBehavior(name string, b scenario.Behavior) {
 // behavior returns a cluster's behaviour with every default filled in. The caller holds the lock.
 func (s *Service) behavior(name string) scenario.Behavior {
 	return scenario.DefaultBehavior().Merge(s.behaviors[""]).Merge(s.behaviors[name])
+}
+
+// DefaultBehavior returns the behaviour of whatever has none of its own.
+func (s *Service) DefaultBehavior() scenario.Behavior {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.behavior("")
 }
 
 // readBehavior is like behavior, for callers that do not hold the lock.

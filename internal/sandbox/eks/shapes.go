@@ -212,6 +212,8 @@ type addonShape struct {
 	CreatedAt   timestamp         `json:"createdAt"`
 	ModifiedAt  timestamp         `json:"modifiedAt"`
 	Tags        map[string]string `json:"tags,omitempty"`
+	// Identities are the ARNs of the pod identity associations that it owns.
+	Identities []string `json:"podIdentityAssociations,omitempty"`
 }
 
 type update struct {

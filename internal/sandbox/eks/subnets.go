@@ -1,6 +1,7 @@
 package eks
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -12,7 +13,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-// VPCID is the VPC of every cluster.
+// VPCID is the shared VPC: that of a scenario's clusters and subnets. It stands for moto's default VPC.
 const VPCID = "vpc-0a000000000000001"
 
 // seedSubnets returns the subnet IDs of a scenario's cluster in the given zones, by default a and b. Each cluster has
@@ -45,8 +46,8 @@ func (c *cluster) subnetIndex(id string, extra ...string) int {
 func (c *cluster) networkOf(subnets []string) autoscaling.Network {
 	network := autoscaling.Network{Subnets: subnets}
 	for _, id := range subnets {
-		if zone := newSubnet(id, c.key.region, c.subnetIndex(id, subnets...),
-			0).Zone; !slices.Contains(network.Zones, zone) {
+		zone := cmp.Or(c.subnets[id].Zone, newSubnet(id, c.key.region, c.subnetIndex(id, subnets...), 0).Zone)
+		if !slices.Contains(network.Zones, zone) {
 			network.Zones = append(network.Zones, zone)
 		}
 	}
@@ -59,7 +60,7 @@ func (s *Service) FindSubnet(scope awsapi.Scope, id string) (subnet ec2api.Subne
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for key, c := range s.clusters {
-		if key.scope() != scope {
+		if key.scope() != scope || c.hasOwnVPC() {
 			continue
 		}
 		at := c.subnetIndex(id)
@@ -69,7 +70,7 @@ func (s *Service) FindSubnet(scope awsapi.Scope, id string) (subnet ec2api.Subne
 			subnet.Synthetic = slices.Contains(seedSubnets(key, scenario.Zones...), id)
 		}
 	}
-	if at := slices.Index(s.config.Subnets, id); at >= 0 {
+	if at := slices.Index(s.config.Subnets, id); at >= 0 && !s.config.Accounts.IsEmpty(scope.Account) {
 		if !found {
 			subnet = newSubnet(id, scope.Region, at, *s.behavior("").FreeAddresses)
 			found = true

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// defaultAccount is moto's default account too.
-const defaultAccount = "123456789012"
+// DefaultAccount is the account of the identity in a sandbox's env file.
+const DefaultAccount = "123456789012"
 
 var principalPattern = regexp.MustCompile(`^arn:aws[\w-]*:iam::(\d{12}):(user|role)/(?:\S+/)?([\w+=,.@-]{1,64})$`)
 
@@ -72,11 +72,12 @@ func (d *Directory) SetRoleSettings(roleARN string, settings RoleSettings) {
 	d.roleSettings.Store(roleARN, settings)
 }
 
-// AddUser issues a new access key for a user of the default account.
-func (d *Directory) AddUser(name string) (Identity, error) {
-	user, ok := ParsePrincipal("arn:aws:iam::" + defaultAccount + ":user/" + name)
+// AddUser issues a new access key for a user of an account.
+func (d *Directory) AddUser(account, name string) (Identity, error) {
+	user, ok := ParsePrincipal("arn:aws:iam::" + account + ":user/" + name)
 	if !ok {
-		return Identity{}, fmt.Errorf("user name %q: want 1 to 64 letters, digits or any of _+=,.@-", name)
+		return Identity{}, fmt.Errorf("user %q of account %q: want 1 to 64 letters, digits or any of _+=,.@-, "+
+			"and 12 digits", name, account)
 	}
 	return d.issueAccessKey(Identity{Principal: user, UserID: "AIDA" + rand.Text()[:17]}), nil
 }

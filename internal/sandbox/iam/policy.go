@@ -34,19 +34,34 @@ func (l *stringList) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*[]string)(l))
 }
 
-// operators holds the condition operators. Each reports whether a request's values for a key, which may be empty,
-// satisfy the condition's values.
-var operators = map[string]func(wanted, given []string) bool{
-	"StringEquals":    anyEqual,
-	"StringNotEquals": func(wanted, given []string) bool { return !anyEqual(wanted, given) },
-	"StringLike":      anyLike,
-	"ArnLike":         anyLike,
-	"Null": func(wanted, given []string) bool {
-		return slices.Contains(wanted, fmt.Sprint(len(given) == 0))
-	},
-	"ForAllValues:StringEquals": func(wanted, given []string) bool {
-		return !slices.ContainsFunc(given, func(value string) bool { return !slices.Contains(wanted, value) })
-	},
+// comparisons holds the condition operators that have no negation, prefix or suffix.
+var comparisons = map[string]func(wanted, given []string) bool{
+	"StringEquals": anyEqual, "Bool": anyEqual, "StringLike": anyLike, "ArnLike": anyLike, "ArnEquals": anyLike,
+}
+
+// parseOperator returns a function that reports whether a request's values for a key, which may be empty, satisfy a
+// condition's values. It returns nil for an operator that the sandbox lacks.
+func parseOperator(name string) func(wanted, given []string) bool {
+	if name == "Null" {
+		return func(wanted, given []string) bool { return slices.Contains(wanted, fmt.Sprint(len(given) == 0)) }
+	}
+	name, forAll := strings.CutPrefix(name, "ForAllValues:")
+	name, forAny := strings.CutPrefix(name, "ForAnyValue:")
+	name, ifExists := strings.CutSuffix(name, "IfExists")
+	compare, negated := comparisons[strings.Replace(name, "Not", "", 1)], strings.Contains(name, "Not")
+	if compare == nil {
+		return nil
+	}
+	return func(wanted, given []string) bool {
+		holds := func(value string) bool { return compare(wanted, []string{value}) != negated }
+		switch {
+		case ifExists && len(given) == 0:
+			return true
+		case forAll, negated && !forAny:
+			return !slices.ContainsFunc(given, func(value string) bool { return !holds(value) })
+		}
+		return slices.ContainsFunc(given, holds)
+	}
 }
 
 func anyEqual(wanted, given []string) bool {
@@ -74,7 +89,7 @@ func ParsePolicy(document string) (Policy, error) {
 			return p, fmt.Errorf("the effect %q is neither Allow nor Deny", s.Effect)
 		}
 		for operator := range s.Condition {
-			if operators[operator] == nil {
+			if parseOperator(operator) == nil {
 				return p, fmt.Errorf("the sandbox does not implement the condition operator %s", operator)
 			}
 		}
@@ -110,6 +125,16 @@ func (d *Directory) PutPolicy(principal, name string, policy Policy) {
 		d.policies[principal] = map[string]Policy{}
 	}
 	d.policies[principal][name] = policy
+}
+
+// DeletePolicy removes a named policy. A principal that loses its last is an administrator again.
+func (d *Directory) DeletePolicy(principal, name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.policies[principal], name)
+	if len(d.policies[principal]) == 0 {
+		delete(d.policies, principal)
+	}
 }
 
 func (d *Directory) statementsOf(p Principal) (all []statement, restricted bool) {
@@ -154,7 +179,7 @@ func (d *Directory) Evaluate(p Principal, r Request) Decision {
 func (s statement) matches(r Request) bool {
 	for operator, keys := range s.Condition {
 		for key, wanted := range keys {
-			if !operators[operator](wanted, r.Context[key]) {
+			if !parseOperator(operator)(wanted, r.Context[key]) {
 				return false
 			}
 		}

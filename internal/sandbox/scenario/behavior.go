@@ -34,6 +34,9 @@ func DefaultBehavior() Behavior {
 		RollbackWindow:        &Duration{Duration: 168 * time.Hour},
 		NodeGroupsGoBack:      new(true),
 		FreeAddresses:         new(250),
+		NATGateway:            &Duration{Duration: 2 * time.Second},
+		RolePropagation:       &Duration{Duration: 2 * time.Second},
+		EC2Propagation:        &Duration{},
 	}
 }
 
@@ -67,5 +70,8 @@ func (b Behavior) Merge(over Behavior) Behavior {
 		RollbackWindow:        cmp.Or(over.RollbackWindow, b.RollbackWindow),
 		NodeGroupsGoBack:      cmp.Or(over.NodeGroupsGoBack, b.NodeGroupsGoBack),
 		FreeAddresses:         cmp.Or(over.FreeAddresses, b.FreeAddresses),
+		NATGateway:            cmp.Or(over.NATGateway, b.NATGateway),
+		RolePropagation:       cmp.Or(over.RolePropagation, b.RolePropagation),
+		EC2Propagation:        cmp.Or(over.EC2Propagation, b.EC2Propagation),
 	}
 }

@@ -14,7 +14,7 @@ var (
 	}
 )
 
-// Existing is what every account and region has before any cluster uses it.
+// Existing is what every account but the empty ones has, in each region, before any cluster uses it.
 type Existing struct {
 	Subnets []string `json:"subnets,omitempty" yaml:"subnets"`
 	// Roles holds the names of IAM roles, each prefixed with its path if it has one.

@@ -18,7 +18,9 @@ type Scenario struct {
 	Clusters []Cluster      `json:"clusters,omitempty" yaml:"clusters"`
 	Roles    []Role         `json:"roles,omitempty" yaml:"roles"`
 	Existing Existing       `json:"existing,omitzero" yaml:"existing"`
-	Faults   []Fault        `json:"faults,omitempty" yaml:"faults"`
+	// EmptyAccounts have no default VPC, and nothing of Existing.
+	EmptyAccounts []Account `json:"emptyAccounts,omitempty" yaml:"emptyAccounts"`
+	Faults        []Fault   `json:"faults,omitempty" yaml:"faults"`
 }
 
 // Role restricts how a role is assumed. A role that is not listed has no restrictions.
@@ -85,6 +87,12 @@ type Behavior struct {
 	NodeGroupsGoBack *bool `json:"nodeGroupsGoBack,omitempty" yaml:"nodeGroupsGoBack"`
 	// FreeAddresses is how many addresses each of a cluster's subnets has left, unless moto knows the subnet.
 	FreeAddresses *int `json:"freeAddresses,omitempty" yaml:"freeAddresses"`
+	// NATGateway is how long a NAT gateway takes to become available, and to be deleted.
+	NATGateway *Duration `json:"natGateway,omitempty" yaml:"natGateway"`
+	// RolePropagation is how long a new role is unknown to EKS.
+	RolePropagation *Duration `json:"rolePropagation,omitempty" yaml:"rolePropagation"`
+	// EC2Propagation is how long a new VPC, or a new part of one, is unknown to other calls.
+	EC2Propagation *Duration `json:"ec2Propagation,omitempty" yaml:"ec2Propagation"`
 }
 
 // Version is one row of the support calendar.

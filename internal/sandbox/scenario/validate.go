@@ -160,6 +160,12 @@ func (s Scenario) validate(p *problems, _ string) {
 		p.unique(clusters, at+"name", strings.TrimSpace(c.Name+" "+c.Region))
 	}
 	s.Existing.validate(p)
+	accounts := map[string]bool{}
+	for i, a := range s.EmptyAccounts {
+		at := fmt.Sprintf("emptyAccounts[%d].", i)
+		a.validate(p, at)
+		p.unique(accounts, at+"id", a.ID)
+	}
 	roles := map[string]bool{}
 	for i, r := range s.Roles {
 		at := fmt.Sprintf("roles[%d].", i)
@@ -321,6 +327,9 @@ func (b Behavior) validate(p *problems, at string) {
 	duration("controllerDelay", b.ControllerDelay)
 	duration("tokenLifetime", b.TokenLifetime)
 	duration("rollbackWindow", b.RollbackWindow)
+	duration("natGateway", b.NATGateway)
+	duration("rolePropagation", b.RolePropagation)
+	duration("ec2Propagation", b.EC2Propagation)
 	p.require(*b.FreeAddresses >= 0, at+"freeAddresses", *b.FreeAddresses, "0 or more")
 	p.require(*b.PageSize >= 1, at+"pageSize", *b.PageSize, "1 or more")
 	p.require(*b.MaxNodeSkew >= 1, at+"maxNodeSkew", *b.MaxNodeSkew, "1 or more")

@@ -34,9 +34,8 @@ type Registry struct {
 	Events *journal.Writer[journal.Event]
 	// VPC is the ID of the clusters' VPC.
 	VPC string
-
-	// defaultVPCs has the ID of moto's default VPC for each awsapi.Scope.
-	defaultVPCs sync.Map
+	// DefaultVPC returns the ID of moto's default VPC.
+	DefaultVPC func(context.Context, awsapi.Scope) (string, error)
 
 	mu sync.Mutex
 	// groups is keyed by ARN, and then by instance ID.
