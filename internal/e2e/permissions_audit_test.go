@@ -43,8 +43,8 @@ var policyOfType = map[string]string{
 
 // attachedPolicies is the table in docs/permissions.md.
 var attachedPolicies = map[string][]string{
-	"plan": {"plan"}, "upgrade": {"plan", "upgrade"}, "apply": {"plan", "upgrade", "apply"},
-	"teardown": {"plan", "teardown"},
+	"plan": {"plan"}, "upgrade": {"plan", "upgrade"}, "apply": {"plan", "upgrade", "apply", "create"},
+	"teardown": {"plan", "teardown", "create"},
 }
 
 // harnessName matches the name that is in each test's users, clusters and task queues.
@@ -199,6 +199,9 @@ func (a *audit) checkCall(call journal.Call) {
 	for _, run := range runs {
 		granted = append(granted, attachedPolicies[run.policy()]...)
 		own = append(own, run.policy())
+		if slices.Contains(attachedPolicies[run.policy()], "create") {
+			own = append(own, "create") // No workflow has it as its own.
+		}
 	}
 	if len(runs) == 0 {
 		granted = slices.Collect(maps.Keys(a.policies))

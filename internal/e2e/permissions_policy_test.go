@@ -52,6 +52,12 @@ var indirectActions = map[string]map[string]string{
 		"kms:CreateGrant":              "the key in encryptionConfig",
 		"kms:DescribeKey":              "likewise",
 	},
+	"create": {
+		"iam:PassRole":                 "the roles that it creates",
+		"iam:TagRole":                  "CreateRole with tags",
+		"iam:TagOpenIDConnectProvider": "likewise",
+		"ec2:CreateTags":               "every create has tags",
+	},
 }
 
 // oneOrMany is how IAM writes a list.
