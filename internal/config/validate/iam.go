@@ -116,11 +116,13 @@ func checkRoleUses(ps *strict.Problems, at string, r api.Role, fields []spec.Rol
 //workflowcheck:ignore
 func checkPolicyDocument(ps *strict.Problems, at string, policy json.RawMessage) {
 	const maxLength = 10240
-	var document struct{ Statement json.RawMessage }
+	var document struct{ Version, Statement json.RawMessage }
 	var compact bytes.Buffer
 	switch err := cmp.Or(json.Unmarshal(policy, &document), json.Compact(&compact, policy)); {
 	case err != nil, !spec.IsGiven(document.Statement), string(document.Statement) == "[]":
 		ps.Add(at, "is not a policy document; give an object with Version and Statement")
+	case !slices.Contains([]string{"", `"2012-10-17"`, `"2008-10-17"`}, string(document.Version)):
+		ps.Add(at+".Version", `is not a version of IAM's policy language; give "2012-10-17"`)
 	case compact.Len() > maxLength:
 		ps.Add(at, "has %d characters, and IAM takes %d; move some statements to a managed policy in policyArns",
 			compact.Len(), maxLength)

@@ -45,6 +45,7 @@ func TestNetworkAndIAMMistakesNameTheirField(t *testing.T) {
 		{"iam: {roles: [{name: cluster, serviceAccounts: [a/b]}]}", "iam.roles[0]"},
 		{irsa + "roleName: X}, {name: node, roleName: x}]}", "iam.roles[1]"},
 		{irsa + "policy: text}]}", "iam.roles[0].policy"},
+		{irsa + "policy: {Version: 17/10/2012, Statement: [{}]}}]}", "iam.roles[0].policy.Version"},
 		{irsa + "policyArns: [ReadOnlyAccess]}]}", "iam.roles[0].policyArns[0]"},
 		{"iam: {roles: [{name: a}]}\naddons: [{name: x, serviceAccountRoleArn: a}]", "iam.roles[0].serviceAccounts"},
 		{
