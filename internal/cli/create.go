@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,7 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/eksflow/eksflow/internal/ami"
 	"github.com/eksflow/eksflow/internal/config"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/config/validate"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -157,24 +158,11 @@ func (f createFlags) nodeGroup() (api.NodeGroup, error) {
 	return group, nil
 }
 
-// These match an instance type by its family: a series, a generation and options, where g means Graviton.
-var (
-	armType    = regexp.MustCompile(`^(a1|[a-z]+[0-9]+g[a-z]*(-flex)?)\.`)
-	nvidiaType = regexp.MustCompile(`^(p[0-9]|g4dn|g[5-9]|gr[0-9])`)
-	neuronType = regexp.MustCompile(`^(inf|trn)[0-9]`)
-)
-
 // imageTypeFor returns the AL2023 image that an instance type needs, or "" if EKS's default suits it.
 func imageTypeFor(instanceType string) types.AMITypes {
-	switch arm, nvidia := armType.MatchString(instanceType), nvidiaType.MatchString(instanceType); {
-	case arm && nvidia:
-		return types.AMITypesAl2023Arm64Nvidia
-	case arm:
-		return types.AMITypesAl2023Arm64Standard
-	case nvidia:
-		return types.AMITypesAl2023X8664Nvidia
-	case neuronType.MatchString(instanceType):
-		return types.AMITypesAl2023X8664Neuron
+	const standard = ami.Kind(types.AMITypesAl2023X8664Standard)
+	if kind := standard.For([]string{instanceType}); kind != standard {
+		return types.AMITypes(kind)
 	}
 	return ""
 }
@@ -192,13 +180,7 @@ func parseTags(given []string) (map[string]string, error) {
 }
 
 func adminEntry(principal, region string) api.AccessEntry {
-	partition := "aws"
-	switch {
-	case strings.HasPrefix(region, "cn-"):
-		partition = "aws-cn"
-	case strings.HasPrefix(region, "us-gov-"):
-		partition = "aws-us-gov"
-	}
+	partition := spec.PartitionOf(region)
 	return api.AccessEntry{PrincipalARN: principal, AccessPolicies: []api.AccessPolicy{{
 		PolicyARN:   "arn:" + partition + ":eks::aws:cluster-access-policy/AmazonEKSClusterAdminPolicy",
 		AccessScope: api.AccessScope{Type: types.AccessScopeTypeCluster},
