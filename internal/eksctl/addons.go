@@ -10,6 +10,7 @@ import (
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/secrets/redact"
+	"github.com/eksflow/eksflow/internal/variables"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -89,7 +90,7 @@ func (c *converter) defaultAddons() (names []string) {
 	if !c.isAutoMode() {
 		names = append(names, coreDNS)
 	}
-	if c.partition() == "aws" {
+	if spec.PartitionOf(c.out.Region) == "aws" {
 		names = append(names, metricsServer)
 	}
 	return names
@@ -133,7 +134,7 @@ func readConfiguration(f *field) json.RawMessage {
 		f.note(NotEquivalent, holdsSecret)
 		return nil
 	}
-	return mustJSON(written)
+	return mustJSON(variables.Escape(written))
 }
 
 // convertAddonIdentity gives an add-on the first that applies of: its pod identities, its IRSA role, or the default.
@@ -183,16 +184,17 @@ func (c *converter) readAddonPodIdentity(f *field, addon string) api.AddonPodIde
 func (c *converter) setDefaultIdentity(f *field, addon *api.Addon, asPodIdentity bool) {
 	namespace, account := mainServiceAccount(addon.Name)
 	policy := recommendedPolicies[addon.Name]
-	for _, role := range c.iam.roles {
-		// Otherwise the add-on and the manifest would annotate one service account with two roles.
-		if slices.Contains(role.ServiceAccounts, namespace+"/"+account) {
-			addon.ServiceAccountRoleARN = role.Name
-			return
-		}
+	// Otherwise the add-on and the manifest would annotate one service account with two roles.
+	if role := c.roleOfAccount[namespace+"/"+account]; role != "" {
+		addon.ServiceAccountRoleARN = role
+		return
 	}
+	hasPodIdentity := slices.ContainsFunc(c.out.PodIdentities, func(p api.PodIdentity) bool {
+		return p.Namespace == namespace && p.ServiceAccount == account
+	})
 	role := api.Role{Name: addon.Name, PolicyARNs: []string{c.managedPolicy(policy)}}
 	switch {
-	case slices.Contains(addonsWithoutRole, addon.Name):
+	case hasPodIdentity, slices.Contains(addonsWithoutRole, addon.Name):
 	case addon.Name == vpcCNI && c.isIPv6():
 		f.note(Changed, "AWS has no managed policy for "+vpcCNI+" on IPv6; give the add-on a role with the "+
 			"policy from the EKS User Guide")

@@ -59,6 +59,8 @@ type converter struct {
 	// vpc is the existing VPC. It is nil if eksflow creates the network.
 	vpc *existingVPC
 	iam roleSet
+	// roleOfAccount maps NAMESPACE/NAME to the name or the ARN of that service account's IRSA role.
+	roleOfAccount map[string]string
 	// objects are the Namespaces and ServiceAccounts to create.
 	objects []object
 	// windows is the amiFamily of a Windows group, if there is one.
@@ -72,12 +74,12 @@ func Convert(file config.File, options config.Options) (Result, error) {
 		return Result{}, err
 	}
 	found := new(findings)
-	c := converter{root: newField(found, tree)}
+	c := converter{root: newField(found, tree), roleOfAccount: map[string]string{}}
 	if err := found.problems.In(file.Path(), nil).Err(); err != nil {
 		return Result{}, err
 	}
-	if err := checkHeader(c.root); err != nil {
-		return Result{}, fmt.Errorf("%s: %w", file.Path(), err)
+	if err := checkHeader(c.root, file.Path()); err != nil {
+		return Result{}, err
 	}
 
 	c.convertMetadata(options)
@@ -103,15 +105,21 @@ func Convert(file config.File, options config.Options) (Result, error) {
 
 const eksctlAPIVersion = "eksctl.io/v1alpha5"
 
-func checkHeader(root *field) error {
-	switch apiVersion := root.get("apiVersion").text(); {
-	case apiVersion == api.APIVersion:
-		return fmt.Errorf("this is already an eksflow file; import -f takes one with apiVersion: %s", eksctlAPIVersion)
-	case apiVersion != eksctlAPIVersion, root.get("kind").text() != "ClusterConfig":
-		return fmt.Errorf("this is not an eksctl file, which has apiVersion: %s and kind: ClusterConfig",
-			eksctlAPIVersion)
+func checkHeader(root *field, path string) error {
+	const wantKind = "ClusterConfig"
+	apiVersion, kind := root.get("apiVersion"), root.get("kind")
+	switch rightVersion, rightKind := apiVersion.text() == eksctlAPIVersion, kind.text() == wantKind; {
+	case apiVersion.text() == api.APIVersion:
+		return fmt.Errorf("%s: this is already an eksflow file; import -f takes eksctl's %s", path, wantKind)
+	case !rightVersion && !rightKind:
+		return fmt.Errorf("%s: this is not an eksctl file, which has apiVersion: %s and kind: %s", path,
+			eksctlAPIVersion, wantKind)
+	case !rightVersion:
+		apiVersion.reject("is %.60q; give %s", apiVersion.text(), eksctlAPIVersion)
+	case !rightKind:
+		kind.reject("is %.60q; give %s", kind.text(), wantKind)
 	}
-	return nil
+	return root.problems.In(path, nil).Err()
 }
 
 // sortedNotes returns the notes in the file's order, with paths that are safe to print.

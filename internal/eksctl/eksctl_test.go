@@ -12,7 +12,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/eksflow/eksflow/internal/config"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/eksctl"
+	"github.com/eksflow/eksflow/internal/variables"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -256,6 +258,16 @@ func TestAddonUsesTheRoleThatTheFileCreatesForItsServiceAccount(t *testing.T) {
 	}
 }
 
+func TestAddonGetsNoSecondIdentityForItsServiceAccount(t *testing.T) {
+	const role = "arn:aws:iam::123456789012:role/cni"
+	cluster, _ := convertValid(t, head+withWeb+`addons: [{name: vpc-cni}, {name: aws-ebs-csi-driver}]
+iam:
+  withOIDC: true
+  serviceAccounts: [{metadata: {name: aws-node, namespace: kube-system}, attachRoleARN: `+role+`}]
+  podIdentityAssociations: [{namespace: kube-system, serviceAccountName: ebs-csi-controller-sa}]`)
+	requireYAML(t, "[{name: vpc-cni, serviceAccountRoleArn: "+role+"}, {name: aws-ebs-csi-driver}]", cluster.Addons[:2])
+}
+
 func TestGovCloudGetsItsOwnPoliciesAndNoMetricsServer(t *testing.T) {
 	_, result := convertValid(t,
 		header+"metadata: {name: shop, region: us-gov-west-1}\niam: {withOIDC: true}\n"+withWeb)
@@ -321,9 +333,16 @@ managedNodeGroups: [{name: web, preBootstrapCommands: [login SECRET], ssh: {publ
 	})
 }
 
-func TestTextThatEksflowWouldExpandIsNotCopied(t *testing.T) {
+func TestTextNeverBecomesAReference(t *testing.T) {
 	_, result := convertValid(t, head+`iam: {serviceAccounts: [{metadata: {name: a, annotations: {b: "${ssm:/c}"}}}]}`)
 	require.NotContains(t, result.File, "ssm:")
+
+	const values = "label: ${cluster:name} $${role:a} ${cluster:regex}"
+	cluster, _ := convertValid(t, head+"addons: [{name: agent, configurationValues: '"+values+"'}]")
+	expanded, err := variables.ExpandText(spec.AddonConfiguration(cluster.Addons[0].AddonSettings),
+		func(variables.Variable) (string, error) { return "expanded", nil })
+	require.NoError(t, err)
+	require.Equal(t, values, expanded)
 }
 
 func TestFieldNamesCannotBreakOutOfAComment(t *testing.T) {
@@ -353,6 +372,8 @@ func TestMalformedFilesAreRejectedWithTheCause(t *testing.T) {
 		head + "nodeGroups: {}":    "eksctl.yaml:4: nodeGroups: must be a list",
 		head + "vpc: {cidr: !F a}": "is a YAML tag",
 		head + "a: &a [*a]":        "none inside itself",
+
+		"apiVersion: eksctl.io/v1alpha4\nkind: ClusterConfig": `eksctl.yaml:1: apiVersion: is "eksctl.io/v1alpha4"`,
 
 		header + "metadata: {version: 1.3}":                       `if you meant "1.30"`,
 		head + "vpc: {nat: {gateway: Two}}":                       "vpc.nat.gateway: must be Single",

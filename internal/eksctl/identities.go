@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/variables"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -60,6 +62,10 @@ func (c *converter) convertServiceAccounts() {
 			metadata.get("name").reject("is missing; give the service account's name")
 		}
 		arn := c.convertServiceAccountRole(f, account)
+		c.roleOfAccount[account.Namespace+"/"+account.Name] = arn
+		if spec.IsRoleName(arn) {
+			arn = variables.Variable{Kind: variables.Role, Name: arn}.String()
+		}
 		f.dropEach(LeftOut, noRoleTags, "tags")
 		f.dropEach(LeftOut, isStatus, "status")
 		if f.get("roleOnly").isTrue() {
@@ -79,7 +85,7 @@ func (c *converter) convertServiceAccounts() {
 	}
 }
 
-// convertServiceAccountRole returns the ARN of a service account's role, or a reference to it.
+// convertServiceAccountRole returns the ARN of a service account's role, or its name if eksflow creates it.
 func (c *converter) convertServiceAccountRole(f *field, account objectMeta) string {
 	arn := f.get("attachRoleARN").text()
 	if arn == "" {
@@ -87,7 +93,7 @@ func (c *converter) convertServiceAccountRole(f *field, account objectMeta) stri
 			Name: account.Namespace + "/" + account.Name, RoleName: f.get("roleName").text(),
 			ServiceAccounts: []string{account.Namespace + "/" + cmp.Or(f.get("subjectPattern").text(), account.Name)},
 		}
-		return "${role:" + c.addRole(f, irsaFields, role) + "}"
+		return c.addRole(f, irsaFields, role)
 	}
 	if !strings.HasPrefix(arn, "arn:") || refuseReference("", arn) != "" {
 		f.get("attachRoleARN").reject("must be a role's ARN, with any variable filled in")

@@ -3,7 +3,8 @@ package eksctl
 import (
 	"encoding/json"
 	"regexp"
-	"strings"
+
+	"github.com/eksflow/eksflow/internal/config/spec"
 )
 
 // AWS managed policies, by path and name.
@@ -73,23 +74,8 @@ func dropWellKnown(f *field, switches []wellKnown) {
 	}
 }
 
-// partitions are those other than aws, each with the start of its regions' names.
-var partitions = map[string]string{
-	"aws-cn": "cn-", "aws-us-gov": "us-gov-", "aws-iso": "us-iso-", "aws-iso-b": "us-isob-", "aws-iso-e": "eu-isoe-",
-	"aws-iso-f": "us-isof-", "aws-eusc": "eusc-",
-}
-
-func (c *converter) partition() string {
-	for partition, prefix := range partitions {
-		if strings.HasPrefix(c.out.Region, prefix) {
-			return partition
-		}
-	}
-	return "aws"
-}
-
 func (c *converter) managedPolicy(name string) string {
-	return "arn:" + c.partition() + ":iam::aws:policy/" + name
+	return "arn:" + spec.PartitionOf(c.out.Region) + ":iam::aws:policy/" + name
 }
 
 var cloudFormationFunction = regexp.MustCompile(`"(Ref|Fn::\w+)":`)

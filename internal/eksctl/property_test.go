@@ -90,7 +90,23 @@ func drawPlace[T any](t *rapid.T, file map[string]any) place {
 
 const marker = "zq7marker"
 
+// newConverter returns tryConvert, and fails the test if so many files are refused that it shows little.
+func newConverter(t *testing.T) func(content string) (eksctl.Result, error) {
+	converted, refused := 0, 0
+	t.Cleanup(func() { require.Greater(t, converted, 2*refused) })
+	return func(content string) (eksctl.Result, error) {
+		result, err := tryConvert(content)
+		if err != nil {
+			refused++
+		} else {
+			converted++
+		}
+		return result, err
+	}
+}
+
 func TestUnknownFieldIsCarriedOverOrListedWithItsLine(t *testing.T) {
+	tryConvert := newConverter(t)
 	seeded.Check(t, func(t *rapid.T) {
 		file := drawFile(t)
 		parent := drawPlace[map[string]any](t, file)
@@ -112,6 +128,7 @@ func TestUnknownFieldIsCarriedOverOrListedWithItsLine(t *testing.T) {
 }
 
 func TestAnyTextIsCarriedOverOrListed(t *testing.T) {
+	tryConvert := newConverter(t)
 	seeded.Check(t, func(t *rapid.T) {
 		file := drawFile(t)
 		leaf := drawPlace[string](t, file)
