@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/eksflow/eksflow/internal/observe"
@@ -37,7 +38,16 @@ func (a *Activities) StartAddonUpdate(
 				return nil, err
 			}
 			current := aws.ToString(addon.AddonVersion)
-			hasSettings := len(plan.AddonDiff(update.Settings, observe.AddonOf(*addon).Spec.AddonSettings)) == 0
+			have := observe.AddonOf(*addon)
+			if update.Settings.PodIdentityAssociations != nil {
+				all, err := attempt.AWS.PodIdentities(ctx,
+					eks.ListPodIdentityAssociationsInput{ClusterName: &attempt.Name})
+				if err != nil {
+					return nil, err
+				}
+				have.Spec.PodIdentityAssociations = observe.AddonIdentitiesOf(have.ARN, all)
+			}
+			hasSettings := len(plan.AddonDiff(update.Settings, have.Spec.AddonSettings)) == 0
 			switch {
 			case current == update.To && hasSettings && addon.Status != types.AddonStatusUpdateFailed:
 				return nil, nil

@@ -56,6 +56,15 @@ func (a *Activities) FindCluster(ctx context.Context, call Call) (ClusterInfo, e
 	})
 }
 
+// ReadDefaultVersion returns the version that EKS gives a new cluster.
+func (a *Activities) ReadDefaultVersion(ctx context.Context, call Call) (api.Version, error) {
+	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (api.Version, error) {
+		var state plan.State
+		err := attempt.ReadAvailableVersions(ctx, &state)
+		return state.Default, err
+	})
+}
+
 // CheckKubernetesAccess checks that the worker can log in to the cluster.
 func (a *Activities) CheckKubernetesAccess(ctx context.Context, call Call) (Done, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (Done, error) {

@@ -34,8 +34,10 @@ type applyRun struct {
 	encrypted bool
 	// noKubeAccess is set while the run has no access to the Kubernetes API.
 	noKubeAccess bool
-	// version is the cluster's present version, for a file that gives none.
+	// version is the cluster's present version, or EKS's default for a new one, for a file that gives none.
 	version api.Version
+	// networkIDs has the parts of the file's network that exist so far.
+	networkIDs plan.NetworkIDs
 }
 
 func (a *applyRun) planAndRun(ctx workflow.Context, r *run.Run) error {
@@ -50,6 +52,7 @@ func (a *applyRun) planAndRun(ctx workflow.Context, r *run.Run) error {
 	case !p.HasChanges():
 		return run.When(!a.noKubeAccess, r.Gate.Finish)(ctx)
 	}
+	a.networkIDs = p.NetworkIDs
 	return a.order(p).Run(ctx, p.Actions)
 }
 
@@ -64,7 +67,18 @@ func (a *applyRun) order(p *plan.Plan) run.Stages {
 	upgrade.fileAddons = a.in.Spec.Addons
 	return run.Stages{
 		restoreUpdateConfigs(r),
+		// Roles go first, so that IAM spreads them while the network is built.
+		run.EachActivity(r, plan.PutRole, run.AWSWrite, timeouts.Busy, acts.PutRole),
+		run.Each(r, plan.PutVPC, a.putNetworkPart),
+		run.Each(r, plan.PutInternetGateway, a.putNetworkPart),
+		run.Parallel(r, plan.PutSubnet, a.putNetworkPart),
+		run.Each(r, plan.PutAddress, a.putNetworkPart),
+		run.Parallel(r, plan.PutNATGateway, a.putNetworkPart),
+		run.Parallel(r, plan.PutRouteTable, a.putNetworkPart),
+
 		run.Each(r, plan.CreateCluster, a.createCluster),
+		run.EachActivity(r, plan.PutOIDCProvider, run.AWSWrite, timeouts.Busy, acts.PutOIDCProvider),
+		run.EachActivity(r, plan.PutIRSARole, run.AWSWrite, timeouts.Busy, acts.PutRole),
 		run.Each(r, plan.EnableAccessEntries, a.changeSettings),
 		run.EachActivity(r, plan.PutAccessEntry, run.AWSWrite, timeouts.Busy, acts.PutAccessEntry),
 		run.Always(run.When(p.NeedsLogin, a.logIn)),
@@ -81,8 +95,8 @@ func (a *applyRun) order(p *plan.Plan) run.Stages {
 
 		run.Each(r, plan.DeleteFailed, deleteResource),
 		run.Each(r, plan.InstallNetworkAddon, a.installAddon),
-		run.EachActivity(r, plan.CreateFargateProfile, run.AWSWrite, timeouts.Fargate, acts.CreateFargateProfile),
-		run.Parallel(r, plan.CreateNodeGroup, createNodeGroup),
+		run.Each(r, plan.CreateFargateProfile, a.createFargateProfile),
+		run.Parallel(r, plan.CreateNodeGroup, a.createNodeGroup),
 		run.Always(a.recheckNodes(p.NodeChanges.Configure)),
 		run.Gated(r, plan.ConfigureNodeGroup, a.configureNodeGroup),
 		run.EachActivity(r, plan.MoveCoreDNS, run.KubernetesWrite, timeouts.Item, acts.RestartCoreDNS),
@@ -100,6 +114,11 @@ func (a *applyRun) order(p *plan.Plan) run.Stages {
 		run.EachActivity(r, plan.DeletePodIdentity, run.AWSWrite, timeouts.Busy, acts.DeletePodIdentity),
 		run.EachActivity(r, plan.RemoveMappings, run.KubernetesWrite, timeouts.Item, acts.RemoveMappings),
 		run.EachActivity(r, plan.DeleteAccessEntry, run.AWSWrite, timeouts.Busy, acts.DeleteAccessEntry),
+		run.EachActivity(r, plan.NarrowRole, run.AWSWrite, timeouts.Busy, acts.PutRole),
+		run.Each(r, plan.DeleteRole, pruneWith[string](a, acts.DeleteRole)),
+		run.Each(r, plan.DeleteOIDCProvider, pruneWith[string](a, acts.DeleteOIDCProvider)),
+		run.Parallel(r, plan.DeleteNATGateways, pruneWith[plan.NetworkRemoval](a, acts.PruneNATGateway)),
+		run.Each(r, plan.DeleteDuplicates, a.deleteDuplicates),
 
 		run.Always(run.When(retiresAfterUpgrade(p), upgrade.verifyAgain)),
 		run.Always(a.checkConverged),

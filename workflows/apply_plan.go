@@ -81,6 +81,11 @@ func (a *applyRun) recheckNodes(planned *plan.PreflightScope) run.Routine {
 // planFile plans each item in its own activity, which keeps payloads small, and then the rest of the file.
 func (a *applyRun) planFile(ctx workflow.Context, s run.Step) (p *plan.Plan, err error) {
 	items := spec.Items(a.in.Spec)
+	if len(items) > 0 && a.version == 0 && a.in.Spec.Version == 0 { // Charts are rendered for a version.
+		if err := s.Call(ctx, run.AWSRead, a.Timeouts.Read, acts.ReadDefaultVersion, &a.version); err != nil {
+			return nil, err
+		}
+	}
 	request := a.plannerRequest()
 	request.Items = make([]apply.ItemPlan, len(items))
 	indexes := make([]int, len(items))

@@ -35,10 +35,12 @@ func fillInValues(settings *api.AddonSettings, name string, file []api.Addon) {
 }
 
 func (a *applyRun) createCluster(ctx workflow.Context, s run.Step, want plan.CreateClusterIntent) error {
+	want.ResourcesVpcConfig.SubnetIDs = a.networkIDs.Resolve(want.ResourcesVpcConfig.SubnetIDs)
 	return s.Write(ctx, run.AWSWrite, a.Timeouts.ControlPlane, acts.CreateCluster, &a.Identity, want)
 }
 
 func (a *applyRun) changeSettings(ctx workflow.Context, s run.Step, want api.ClusterSettings) error {
+	want.ResourcesVpcConfig.SubnetIDs = a.networkIDs.Resolve(want.ResourcesVpcConfig.SubnetIDs)
 	return s.UpdateSettings(ctx, a.Timeouts.ControlPlane, acts.StartClusterUpdate, want)
 }
 

@@ -37,6 +37,8 @@ type teardownRun struct {
 	protection *teardown.ProtectVolumesIntent
 	// denying is set once the admission policy may exist. clusterGone is set once the cluster is deleted.
 	denying, clusterGone bool
+	// networkHeldBy names the first part of the network that could not be deleted.
+	networkHeldBy string
 }
 
 func (t *teardownRun) planAndRun(ctx workflow.Context, r *run.Run) error {
@@ -95,5 +97,13 @@ func (t *teardownRun) order(*plan.Plan) run.Stages {
 
 		run.Each(r, teardown.DeleteCluster, t.deleteCluster),
 		run.Each(r, teardown.SweepAWS, t.sweep),
+
+		// Delete what eksflow created around the cluster, now that nothing of the cluster's is left in it.
+		run.Each(r, plan.DeleteRole, t.deleteWith(acts.DeleteRole)),
+		run.Each(r, plan.DeleteOIDCProvider, t.deleteWith(acts.DeleteOIDCProvider)),
+		run.Each(r, teardown.DeleteLaunchTemplate, t.deleteWith(acts.DeleteLaunchTemplate)),
+		run.Each(r, plan.DeleteNATGateways, t.deleteNetworkParts),
+		run.Each(r, teardown.DeleteSubnets, t.deleteNetworkParts),
+		run.Each(r, teardown.DeleteVPC, t.deleteNetworkParts),
 	}
 }

@@ -105,12 +105,8 @@ func (t *teardownRun) sweep(ctx workflow.Context, s run.Step, sweeping teardown.
 	if err := s.Write(ctx, run.AWSWrite, t.Timeouts.Sweep, acts.Sweep, &survivors, sweeping); err != nil {
 		return err
 	}
-	t.Status.Survivors = survivors
-	for _, survivor := range survivors {
-		if !survivor.Intended {
-			t.Status.Attention = append(t.Status.Attention, "leaked "+survivor.String())
-		}
-	}
+	t.Status.Survivors = nil
+	t.noteSurvivors(survivors)
 	return nil
 }
 

@@ -40,8 +40,13 @@ func (s *Session) CreateAddon(ctx context.Context, cluster string, addon api.Add
 		ConfigurationValues:   nilIfEmpty(spec.AddonConfiguration(addon.AddonSettings)),
 		ServiceAccountRoleArn: nilIfEmpty(addon.ServiceAccountRoleARN),
 		ResolveConflicts:      addon.ResolveConflicts, Tags: addon.Tags,
+		PodIdentityAssociations: addonIdentities(addon.AddonSettings),
 	})
 	return err
+}
+
+func addonIdentities(settings api.AddonSettings) []types.AddonPodIdentityAssociations {
+	return spec.Reshape[[]types.AddonPodIdentityAssociations](settings.PodIdentityAssociations)
 }
 
 // UpdateAddon starts moving an add-on to a version. Settings that are not given keep their current values.
@@ -55,6 +60,8 @@ func (s *Session) UpdateAddon(
 		// EKS does not promise to keep what an update leaves out.
 		ServiceAccountRoleArn: cmp.Or(nilIfEmpty(settings.ServiceAccountRoleARN), current.ServiceAccountRoleArn),
 		ConfigurationValues:   cmp.Or(nilIfEmpty(spec.AddonConfiguration(settings)), current.ConfigurationValues),
+		// It does for these, and an empty list deletes them.
+		PodIdentityAssociations: addonIdentities(settings),
 	})
 	if err != nil {
 		return nil, err

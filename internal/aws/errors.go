@@ -45,7 +45,8 @@ var (
 	// unknownRoleMessage matches the ways in which EKS rejects a role that has not propagated yet.
 	unknownRoleMessage = regexp.MustCompile(`(?i)(role|arn:\S+).* does not exist|Error in role params|Role could not ` +
 		`be assumed|have the Amazon EKS Managed Policies|` +
-		`role's policy must include|PodExecutionRole Trust Policy|invalid principal`)
+		`role's policy must include|PodExecutionRole Trust Policy|invalid principal|` +
+		`Trust policy of the role provided is invalid|not found in the trust relationships`)
 	alreadyExistsMessage  = regexp.MustCompile(`(?i)already (exists|in use)`)
 	templateDeniedMessage = regexp.MustCompile(`not authorized to (launch instances with this|use) launch template`)
 	deniedActionMessage   = regexp.MustCompile(
@@ -54,6 +55,17 @@ var (
 	modeChangeMessage     = regexp.MustCompile(`Unsupported authentication mode update from (\w+) to (\w+)`)
 	refreshRunningMessage = regexp.MustCompile(`(?i)refresh.*(in.progress|already running)`)
 )
+
+// quotaFixes says what to do about each quota that a new network or role may meet.
+var quotaFixes = map[string]string{
+	"VpcLimitExceeded": "Delete a VPC, or raise \"VPCs per Region\" in Service Quotas",
+	"InternetGatewayLimitExceeded": "Delete an unused internet gateway, or raise \"Internet gateways per Region\" " +
+		"in Service Quotas",
+	"AddressLimitExceeded": "Release an address, set network.nat to single, or raise \"EC2-VPC Elastic IPs\" " +
+		"in Service Quotas",
+	"NatGatewayLimitExceeded": "Delete a NAT gateway in that zone, or raise \"NAT gateways per Availability Zone\" " +
+		"in Service Quotas",
+}
 
 // IsAWSError reports whether err comes from an AWS call, or from getting credentials for one.
 func IsAWSError(err error) bool {
@@ -92,6 +104,9 @@ func classifyResponse(failed *smithy.OperationError, response smithy.APIError, c
 	case IsAlreadyExists(failed):
 		return problem.New(problem.Rejected,
 			"%s: %s. Use another name, or delete the existing resource", operation, message)
+	case quotaFixes[code] != "":
+		return problem.New(problem.Rejected, "%s was refused, since the account is at a quota: %s. %s, then %s",
+			operation, message, quotaFixes[code], caller.RetryHint)
 	case isBusy(failed):
 		return problem.Await("%s to accept %s; it is busy: %s", failed.ServiceID, failed.OperationName, message)
 	case isBadCredentials(failed):
@@ -198,6 +213,21 @@ func IsAlreadyExists(err error) bool {
 	return ok && alreadyExistsMessage.MatchString(inUse.ErrorMessage())
 }
 
+// IsAlreadyThere reports whether EC2 or IAM refused a write because an earlier one, which a read may not show yet, has
+// done the same.
+func IsAlreadyThere(err error) bool {
+	return hasCode(err, "InvalidSubnet.Conflict", "RouteAlreadyExists", "Resource.AlreadyAssociated",
+		"EntityAlreadyExists")
+}
+
+// AwaitIAM turns the refusals that IAM's eventual consistency causes into a problem.NotYet, while a step is young.
+func AwaitIAM(err error, elapsed time.Duration) error {
+	if reason, _ := RefusalReason(err); elapsed < iamPropagationDelay && (IsAlreadyThere(err) || isNoSuchEntity(err)) {
+		return problem.Await("IAM's reads to catch up with its writes (%s)", reason)
+	}
+	return err
+}
+
 // IsThrottled reports whether the call exceeded a service's rate limit.
 func IsThrottled(err error) bool {
 	return retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err) == aws.TrueTernary
@@ -242,7 +272,8 @@ func isBusy(err error) bool {
 	if message, found := messageWithCode(err, "InvalidRequest"); found {
 		return strings.Contains(message, "is not in ACTIVE status")
 	}
-	return hasCode(err, "ResourceInUse", "ScalingActivityInProgress", "ResourceContention") && !IsAlreadyExists(err)
+	return hasCode(err, "ResourceInUse", "ScalingActivityInProgress", "ResourceContention", "ConcurrentModification") &&
+		!IsAlreadyExists(err)
 }
 
 // isNoChange reports whether EKS refused an update because the cluster already has the setting.

@@ -194,6 +194,9 @@ func requireObserved[Spec, Described any](t *testing.T, server *awstest.Server, 
 ) plan.Observed[Spec] {
 	t.Helper()
 	want := filled[Spec]()
+	if addon, ok := any(&want).(*api.Addon); ok {
+		addon.PodIdentityAssociations = nil // EKS describes them apart from the add-on.
+	}
 	server.Respond(call,
 		fmt.Sprintf(`{%q:{%s"status":"ACTIVE","createdAt":2000,"health":{"issues":[{"code":"C","message":"m"}]},%s}`,
 			wrapper, extra, toJSON(t, want)[1:]))
@@ -221,7 +224,8 @@ func TestEveryFileFieldIsObservedFromEKS(t *testing.T) {
 		`"fargateProfileName":"Name",`, nil,
 		func() (*ekstypes.FargateProfile, error) { return s.FargateProfile(ctx, "c", "p") }, observe.FargateProfileOf)
 	addon := requireObserved(t, server, "GET /clusters/c/addons/a", "addon",
-		`"addonName":"Name","addonVersion":"Version",`, map[string]string{"resolveConflicts": ""},
+		`"addonName":"Name","addonVersion":"Version","podIdentityAssociations":["arn"],`,
+		map[string]string{"resolveConflicts": ""},
 		func() (*ekstypes.Addon, error) { return s.Addon(ctx, "c", "a") }, observe.AddonOf)
 	require.Equal(t, []string{"ACTIVE", "ACTIVE", "ACTIVE", "ACTIVE"}, []string{
 		cluster.Status, group.Status, profile.Status, addon.Status,

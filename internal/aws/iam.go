@@ -18,7 +18,16 @@ func (s *Session) RoleExists(ctx context.Context, role string) (bool, error) {
 	if parsed, _ := arn.Parse(role); parsed.AccountID != s.Account {
 		return true, nil
 	}
-	_, err := iam.NewFromConfig(s.config).GetRole(ctx, &iam.GetRoleInput{RoleName: new(path.Base(role))})
+	_, err := s.IAM().GetRole(ctx, &iam.GetRoleInput{RoleName: new(path.Base(role))})
+	if isNoSuchEntity(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// PolicyExists reports whether a managed policy exists.
+func (s *Session) PolicyExists(ctx context.Context, policy string) (bool, error) {
+	_, err := s.IAM().GetPolicy(ctx, &iam.GetPolicyInput{PolicyArn: &policy})
 	if isNoSuchEntity(err) {
 		return false, nil
 	}
@@ -46,6 +55,9 @@ type Permission struct {
 	PassedTo string
 	// Template is the ARN of the launch template that the call launches.
 	Template string
+	// OwnTags are some of the resource's tags, which a create also sends. Boundary is a role's permissions boundary.
+	OwnTags  map[string]string
+	Boundary string
 }
 
 // Simulator asks IAM's policy simulator about a session's own identity.
@@ -135,6 +147,13 @@ func (s *Simulator) contextEntries(p Permission) []types.ContextEntry {
 	for _, key := range slices.Sorted(maps.Keys(p.Tags)) {
 		add("aws:ResourceTag/"+key, types.ContextKeyTypeEnumString, p.Tags[key])
 	}
+	for _, key := range slices.Sorted(maps.Keys(p.OwnTags)) {
+		add("aws:ResourceTag/"+key, types.ContextKeyTypeEnumString, p.OwnTags[key])
+		add("aws:RequestTag/"+key, types.ContextKeyTypeEnumString, p.OwnTags[key])
+	}
+	if p.Boundary != "" {
+		add("iam:PermissionsBoundary", types.ContextKeyTypeEnumString, p.Boundary)
+	}
 	return entries
 }
 
@@ -183,7 +202,8 @@ func mayHaveConditionKey(action, key string, tagsKnown bool) bool {
 	case strings.HasPrefix(key, "aws:resourcetag/"):
 		return !tagsKnown && operation != "PassRole" // IAM does not limit PassRole by a role's tags.
 	case key == "aws:tagkeys", strings.HasPrefix(key, "aws:requesttag/"):
-		return strings.Contains(operation, "Tag") || strings.HasPrefix(operation, "Create")
+		return strings.Contains(operation, "Tag") || strings.HasPrefix(operation, "Create") ||
+			operation == "AllocateAddress"
 	}
 	return true
 }

@@ -149,7 +149,7 @@ func (s *Session) EnsureHopLimitTemplate(
 		LaunchTemplateName: &name, VersionDescription: &description, ClientToken: token,
 		TagSpecifications: []types.TagSpecification{{
 			ResourceType: types.ResourceTypeLaunchTemplate,
-			Tags:         []types.Tag{{Key: new(spec.OwnedTag), Value: new("true")}},
+			Tags:         EC2Tags(withOwnedTag(map[string]string{spec.ClusterTag: s.ClusterARN(cluster)})),
 		}},
 		LaunchTemplateData: &types.RequestLaunchTemplateData{
 			MetadataOptions: &types.LaunchTemplateInstanceMetadataOptionsRequest{
@@ -195,4 +195,28 @@ func (s *Session) EnsureHopLimitVersion(
 		return LaunchTemplate{}, err
 	}
 	return templateFromVersion(*out.LaunchTemplateVersion), nil
+}
+
+// CreatedTemplates returns the IDs of the launch templates that eksflow created and tagged for a cluster.
+func (s *Session) CreatedTemplates(ctx context.Context, cluster string) ([]string, error) {
+	clusterARN := s.ClusterARN(cluster)
+	pages := ec2.NewDescribeLaunchTemplatesPaginator(s.EC2(),
+		&ec2.DescribeLaunchTemplatesInput{Filters: Filter("tag:"+spec.ClusterTag, clusterARN)})
+	return AllPages(ctx, pages, func(page *ec2.DescribeLaunchTemplatesOutput) (ids []string) {
+		for _, template := range page.LaunchTemplates {
+			if tags := TagMap(template.Tags); tags[spec.OwnedTag] == "true" && tags[spec.ClusterTag] == clusterARN {
+				ids = append(ids, aws.ToString(template.LaunchTemplateId))
+			}
+		}
+		return ids
+	})
+}
+
+// DeleteTemplate deletes a launch template, if it exists.
+func (s *Session) DeleteTemplate(ctx context.Context, id string) error {
+	_, err := s.EC2().DeleteLaunchTemplate(ctx, &ec2.DeleteLaunchTemplateInput{LaunchTemplateId: &id})
+	if IsAnyNotFound(err) {
+		return nil
+	}
+	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"k8s.io/utils/lru"
 
@@ -196,3 +197,18 @@ func (s *Session) ELB() *elb.Client { return elb.NewFromConfig(s.config) }
 
 // ELBv2 returns a client for target groups, and Application and Network Load Balancers.
 func (s *Session) ELBv2() *elbv2.Client { return elbv2.NewFromConfig(s.config) }
+
+// IAM returns an IAM client.
+func (s *Session) IAM() *iam.Client { return iam.NewFromConfig(s.config) }
+
+// Region returns the session's region.
+func (s *Session) Region() string { return s.config.Region }
+
+// ClusterARN returns the ARN that a cluster has, or would have.
+func (s *Session) ClusterARN(name string) string {
+	caller, _ := arn.Parse(s.Principal) // It comes from STS.
+	return arn.ARN{
+		Partition: caller.Partition, Service: "eks", Region: s.Region(), AccountID: s.Account,
+		Resource: "cluster/" + name,
+	}.String()
+}

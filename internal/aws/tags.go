@@ -3,6 +3,7 @@ package aws
 import (
 	"context"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
@@ -32,4 +33,21 @@ func (s *Session) TagEC2Resource(ctx context.Context, id, key, value string) err
 	_, err := s.EC2().
 		CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: []types.Tag{{Key: &key, Value: &value}}})
 	return err
+}
+
+// TagMap returns EC2's tags by key.
+func TagMap(tags []types.Tag) map[string]string {
+	byKey := map[string]string{}
+	for _, tag := range tags {
+		byKey[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return byKey
+}
+
+// EC2Tags returns tags as EC2 takes them.
+func EC2Tags(tags map[string]string) (list []types.Tag) {
+	for _, key := range spec.SortedKeys(tags) {
+		list = append(list, types.Tag{Key: &key, Value: new(tags[key])})
+	}
+	return list
 }

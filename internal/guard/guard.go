@@ -23,6 +23,14 @@ func AWSRef[Kind ~string](kind Kind, id string) api.ResourceRef {
 	return api.ResourceRef{Group: AWS, Kind: string(kind), Name: id}
 }
 
+// PartRef returns the Ref of something that exists only within an AWS resource, such as a role's inline policy.
+func PartRef(kind api.AWSResourceKind, name, whole string) api.ResourceRef {
+	return AWSRef(kind, name+" of "+whole)
+}
+
+// RouteAssociation is the kind of a subnet's association with a route table.
+const RouteAssociation = "route table association"
+
 // Key returns a short digest of the Ref, so that long lists fit in a payload.
 func Key(r api.ResourceRef) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{r.Group, r.Kind, r.Namespace, r.Name}))
@@ -111,6 +119,9 @@ func Check(ctx context.Context, request Request) error {
 			fmt.Sprintf("%s, which would also delete %s", target.ResourceRef, text.JoinFirst(unapproved, 10)))
 	}
 }
+
+// Names reports whether the approval in ctx names a resource.
+func Names(ctx context.Context, ref api.ResourceRef) bool { return stateOf(ctx).keys[Key(ref)] }
 
 func describeDeletion(d api.Deletion) string {
 	if d.Data == "" {

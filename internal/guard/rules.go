@@ -27,6 +27,8 @@ const (
 	KarpenterNodes api.DeleteRule = "karpenter-nodes"
 	// TeardownPolicy is the admission policy that a teardown creates.
 	TeardownPolicy api.DeleteRule = "teardown-policy"
+	// Duplicates are the unused copies of a network's parts that EC2 made after a lost reply.
+	Duplicates api.DeleteRule = "duplicates"
 )
 
 const (
@@ -56,6 +58,8 @@ func DescribeRule(r api.DeleteRule) string {
 		return "the pods that mount these volumes, and pods' ephemeral volumes if all volumes are to go"
 	case KarpenterNodes:
 		return "Karpenter's NodeClaims with their instances, and every PodDisruptionBudget"
+	case Duplicates:
+		return "any unused second copy of the VPC, the internet gateway, an address or a route table"
 	default:
 		return ""
 	}
@@ -87,6 +91,9 @@ func ruleApproves(r api.DeleteRule, request Request) bool {
 		return is("karpenter.sh", "NodeClaim") || is("policy", "PodDisruptionBudget")
 	case TeardownPolicy:
 		return target.Group == "admissionregistration.k8s.io" && target.Name == TeardownPolicyName
+	case Duplicates:
+		return is(AWS, string(api.AWSVPC), string(api.AWSInternetGateway), string(api.AWSAddress),
+			string(api.AWSRouteTable))
 	default:
 		return false
 	}

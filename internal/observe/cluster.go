@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +38,14 @@ type Cluster struct {
 // IdentityOf returns what distinguishes a cluster from others with the same name.
 func IdentityOf(described *types.Cluster) api.ClusterIdentity {
 	return api.ClusterIdentity{ARN: awssdk.ToString(described.Arn), CreatedAt: awssdk.ToTime(described.CreatedAt).UTC()}
+}
+
+// IssuerOf returns a cluster's OIDC issuer without the scheme, as IAM writes it. It is empty while there is none.
+func IssuerOf(described *types.Cluster) string {
+	if described.Identity == nil || described.Identity.Oidc == nil {
+		return ""
+	}
+	return strings.TrimPrefix(awssdk.ToString(described.Identity.Oidc.Issuer), "https://")
 }
 
 // Describe describes the cluster. It returns an error if the pinned cluster has been recreated.

@@ -67,8 +67,10 @@ func FargateProfileOf(p types.FargateProfile) plan.Observed[api.FargateProfile] 
 	return observed
 }
 
-// AddonOf converts an add-on's description to the file's type.
+// AddonOf converts an add-on's description to the file's type. That has only the ARNs of its pod identity
+// associations, which AddonIdentitiesOf converts.
 func AddonOf(a types.Addon) plan.Observed[api.Addon] {
+	a.PodIdentityAssociations = nil
 	observed := toObserved[api.Addon](a, a.AddonName, a.AddonArn)
 	observed.Spec.Name = observed.ID
 	observed.Spec.Version = awssdk.ToString(a.AddonVersion)
@@ -79,6 +81,16 @@ func AddonOf(a types.Addon) plan.Observed[api.Addon] {
 		observed.Spec.ConfigurationValues = json.RawMessage(values)
 	}
 	return observed
+}
+
+// AddonIdentitiesOf returns those of a cluster's pod identity associations that an add-on owns.
+func AddonIdentitiesOf(addonARN string, all []types.PodIdentityAssociation) (own []api.AddonPodIdentity) {
+	for _, association := range all {
+		if awssdk.ToString(association.OwnerArn) == addonARN && addonARN != "" {
+			own = append(own, spec.Reshape[api.AddonPodIdentity](association))
+		}
+	}
+	return own
 }
 
 // AccessEntryOf converts an access entry's description to the file's type.

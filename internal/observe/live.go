@@ -2,7 +2,6 @@ package observe
 
 import (
 	"context"
-	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -59,8 +58,16 @@ func (c *Cluster) readAccess(ctx context.Context, live *plan.Live) error {
 	}
 	identities, err := c.AWS.PodIdentities(ctx, eks.ListPodIdentityAssociationsInput{ClusterName: &c.Name})
 	// An association that an add-on owns can be changed only through the add-on.
-	identities = slices.DeleteFunc(identities, func(p types.PodIdentityAssociation) bool { return p.OwnerArn != nil })
-	live.PodIdentities = convertAll(identities, PodIdentityOf)
+	for _, identity := range identities {
+		if identity.OwnerArn == nil {
+			live.PodIdentities = append(live.PodIdentities, PodIdentityOf(identity))
+		} else {
+			live.AddonIdentities = append(live.AddonIdentities, PodIdentityOf(identity))
+		}
+	}
+	for i, addon := range live.Addons {
+		live.Addons[i].Spec.PodIdentityAssociations = AddonIdentitiesOf(addon.ARN, identities)
+	}
 	return err
 }
 

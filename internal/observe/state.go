@@ -67,7 +67,7 @@ func (c *Cluster) readResources(ctx context.Context) (plan.Live, error) {
 }
 
 func liveOf(cluster *types.Cluster, groups []types.Nodegroup, addons []types.Addon) plan.Live {
-	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster)}
+	live := plan.Live{Exists: true, Cluster: ClusterOf(*cluster), Issuer: IssuerOf(cluster)}
 	live.State = plan.State{
 		Identity:     IdentityOf(cluster),
 		Version:      api.MinorOf(aws.ToString(cluster.Version)),
@@ -88,6 +88,9 @@ func (c *Cluster) readSupportedVersions(ctx context.Context, state *plan.State) 
 		v := api.MinorOf(aws.ToString(row.ClusterVersion))
 		if row.VersionStatus != types.VersionStatusUnsupported {
 			state.Supported = append(state.Supported, v)
+		}
+		if row.DefaultVersion {
+			state.Default = v
 		}
 		if row.VersionStatus == types.VersionStatusExtendedSupport {
 			state.Extended = append(state.Extended, v)

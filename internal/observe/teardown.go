@@ -43,6 +43,9 @@ func (c *Cluster) ReadTeardownState(
 	if err := c.readLoadBalancerProtection(ctx, &r); err != nil {
 		return r, err
 	}
+	if err := c.readCreated(ctx, &r); err != nil {
+		return r, err
+	}
 	r.FoundRelated, err = sweep.FindRelated(ctx, c.AWS, c.Name, r.Related(options))
 	return r, err
 }
@@ -82,9 +85,6 @@ func (c *Cluster) readClusterForTeardown(
 	}
 	if r.Live, err = c.ReadLive(ctx, noKubeAccess); err != nil || described.Status == types.ClusterStatusCreating {
 		return r, err
-	}
-	if described.Identity != nil && described.Identity.Oidc != nil {
-		r.Issuer = awssdk.ToString(described.Identity.Oidc.Issuer)
 	}
 	if r.Capabilities, err = c.AWS.CapabilityNames(ctx, c.Name); err != nil {
 		return r, err

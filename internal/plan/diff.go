@@ -113,7 +113,9 @@ func diffMaps(path string, from, to any) []api.FieldChange {
 
 // AddonDiff lists what an update with these settings would change. It never shows the live configuration's values.
 func AddonDiff(want, have api.AddonSettings) []api.FieldChange {
-	fields := Diff(api.AddonSettings{ServiceAccountRoleARN: want.ServiceAccountRoleARN}, have)
+	fields := Diff(api.AddonSettings{
+		ServiceAccountRoleARN: want.ServiceAccountRoleARN, PodIdentityAssociations: want.PodIdentityAssociations,
+	}, have)
 	if !spec.IsGiven(want.ConfigurationValues) {
 		return fields
 	}

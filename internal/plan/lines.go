@@ -41,6 +41,12 @@ func Lines(p *api.Plan) (lines []string) {
 	for _, note := range p.Notes {
 		lines = append(lines, text.OneLine(note))
 	}
+	if len(p.Costs) > 0 {
+		lines = append(lines, "", CostsHeading)
+	}
+	for _, cost := range CostLines(p) {
+		lines = append(lines, "  - "+text.OneLine(cost))
+	}
 	if p.Estimate != nil {
 		lines = append(lines, "", EstimateLine(p.Estimate))
 		for _, detail := range p.Estimate.Details {

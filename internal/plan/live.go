@@ -21,6 +21,17 @@ type Live struct {
 	PodIdentities   []Observed[api.PodIdentity]
 	FargateProfiles []Observed[api.FargateProfile]
 
+	// AddonIdentities are the pod identities that add-ons own, which PodIdentities leaves out.
+	AddonIdentities []Observed[api.PodIdentity]
+	// Issuer is the cluster's OIDC issuer, without the scheme.
+	Issuer string
+
+	// Network and IAM are what eksflow created around the cluster. An apply reads each only if its file has the field.
+	Network Network
+	IAM     IAM
+	// LeavesNetwork is set if a file without a network gives the cluster subnets outside the one that it has.
+	LeavesNetwork bool
+
 	Mappings []api.AwsAuthMapping
 	// MappingsError says why aws-auth could not be read.
 	MappingsError        string

@@ -24,6 +24,8 @@ type Plan struct {
 	NodeChanges NodeChanges `json:"nodeChanges,omitzero"`
 	// NeedsLogin is set if the plan was made without Kubernetes access, which the run has yet to grant itself.
 	NeedsLogin bool `json:"needsLogin,omitempty"`
+	// NetworkIDs has the parts of the file's network that exist. The run adds those that it creates.
+	NetworkIDs NetworkIDs `json:"networkIds,omitempty"`
 	// FromFile is set while an apply is planned, so that findings name the file's fields instead of flags.
 	FromFile bool `json:"-"`
 	// IsRollback is set while a rollback is planned.

@@ -7,13 +7,14 @@ const (
 	SubnetReference        = "subnet"
 	SecurityGroupReference = "security group"
 	RoleReference          = "IAM role"
+	PolicyReference        = "IAM policy"
 	TemplateReference      = "launch template"
 )
 
 // Reference is an AWS resource that an action needs but does not create.
 type Reference struct {
 	Kind string
-	// ID is a role's ARN, a launch template's ID or name, or any other resource's ID.
+	// ID is a role's or a policy's ARN, a launch template's ID or name, or any other resource's ID.
 	ID string
 	// Version is a launch template's version, if the file gives one.
 	Version string

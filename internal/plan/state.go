@@ -19,6 +19,8 @@ type State struct {
 	Running    []api.Operation
 	// Supported lists the Kubernetes versions that EKS will update a cluster to.
 	Supported []api.Version
+	// Default is the version that EKS gives a new cluster.
+	Default api.Version
 	// Extended lists those in extended support, and StandardOnly is set if the cluster's policy rules them out.
 	Extended     []api.Version
 	StandardOnly bool

@@ -17,6 +17,18 @@ func OwnedTags(name string, tags map[string]string) map[string]string {
 	return owned
 }
 
+// CreatedTags is OwnedTags for a resource outside EKS, which needs a tag to tie it to its cluster.
+func CreatedTags(clusterARN, name string, tags map[string]string) map[string]string {
+	created := OwnedTags(name, tags)
+	created[spec.ClusterTag] = clusterARN
+	return created
+}
+
+// IsCreatedFor reports whether a resource's tags show that eksflow created it for a cluster.
+func IsCreatedFor(clusterARN string, tags map[string]string) bool {
+	return tags[spec.OwnedTag] == "true" && tags[spec.ClusterTag] == clusterARN
+}
+
 // The tags that eksflow puts on the AWS resources that it creates, besides spec.OwnedTag.
 const (
 	// NameTag has a node group's or profile's name in the file. A replacement needs a different name in EKS.

@@ -35,20 +35,22 @@ func Permissions(ctx context.Context, request PermissionsRequest) error {
 	if err != nil {
 		return err
 	}
-	findings := slices.Concat(inAWS.findings(request.DryRun), inKubernetes.findings(request.DryRun))
-	for i := range findings {
-		findings[i].Check = permissionsName
-	}
-	plan.Waive(findings, request.Waivers)
-	p := request.Plan
-	if len(findings) > 0 {
-		p.AddFindings(findings)
-	}
-	if len(roles) > 0 {
+	addPermissionFindings(request, slices.Concat(inAWS.findings(request.DryRun), inKubernetes.findings(request.DryRun)))
+	if p := request.Plan; len(roles) > 0 {
 		const most = 40
 		p.Notes = append(p.Notes, "Roles to pass (iam:PassRole): "+text.JoinFirst(roles, most)+".")
 	}
 	return nil
+}
+
+func addPermissionFindings(request PermissionsRequest, findings []api.Finding) {
+	for i := range findings {
+		findings[i].Check = permissionsName
+	}
+	plan.Waive(findings, request.Waivers)
+	if len(findings) > 0 {
+		request.Plan.AddFindings(findings)
+	}
 }
 
 // permissionResults is what one system, AWS or Kubernetes, answered about the permissions that a plan needs.

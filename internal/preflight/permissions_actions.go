@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/eksflow/eksflow/internal/aws"
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/observe"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -55,6 +56,7 @@ func (a *awsChecker) checkAction(ctx context.Context) (known bool) {
 		withIntent(ctx, a.action, a.createCluster, plan.CreateCluster),
 		withIntent(ctx, a.action, a.createProfile, plan.CreateFargateProfile),
 		withIntent(ctx, a.action, a.putPodIdentity, plan.PutPodIdentity),
+		a.checkCreatedAction(ctx),
 		slices.ContainsFunc(untestedKinds, func(is func(api.Action) bool) bool { return is(a.action) }),
 	)
 }
@@ -92,11 +94,21 @@ func (a *awsChecker) updateAddon(ctx context.Context, update plan.VersionUpdate)
 		Actions: []string{"eks:UpdateAddon"}, Resource: observed.ARN, Tags: knownTags(observed.Tags),
 	})
 	a.passRole(ctx, cmp.Or(update.Settings.ServiceAccountRoleARN, observed.Spec.ServiceAccountRoleARN), eksService)
+	a.putAddonIdentities(ctx, update.Settings)
+}
+
+// putAddonIdentities checks the associations that EKS creates for an add-on as its caller.
+func (a *awsChecker) putAddonIdentities(ctx context.Context, settings api.AddonSettings) {
+	for _, identity := range settings.PodIdentityAssociations {
+		a.simulateOnCluster(ctx, "eks:CreatePodIdentityAssociation")
+		a.passRole(ctx, identity.RoleARN, "pods."+eksService)
+	}
 }
 
 func (a *awsChecker) installAddon(ctx context.Context, addon api.Addon) {
 	a.simulateOnCluster(ctx, "eks:CreateAddon")
 	a.passRole(ctx, addon.ServiceAccountRoleARN, eksService)
+	a.putAddonIdentities(ctx, addon.AddonSettings)
 }
 
 // simulateOnGroup checks an IAM action on a node group. It returns the group, or false if an earlier action of the
@@ -139,6 +151,12 @@ func (a *awsChecker) changeUpdateConfig(ctx context.Context, group plan.Observed
 }
 
 func (a *awsChecker) tryGroupLaunch(ctx context.Context, group api.NodeGroup) {
+	if _, _, isName := spec.ParseSubnetName(cmp.Or(group.Subnets...)); isName {
+		if templateName(group.LaunchTemplate) != "" {
+			a.addUnknown("ec2:RunInstances", "its subnets do not exist yet")
+		}
+		return
+	}
 	a.tryLaunch(ctx, aws.LaunchRequest{
 		Template: group.LaunchTemplate, InstanceType: cmp.Or(group.InstanceTypes...), Subnet: cmp.Or(group.Subnets...),
 		Version: a.imageVersion(), ARM: strings.Contains(string(group.AMIType), "ARM_64"),

@@ -28,11 +28,16 @@ type awsChecker struct {
 	err error
 }
 
-func checkAWSPermissions(ctx context.Context, request PermissionsRequest) (*permissionResults, []string, error) {
+func newAWSChecker(request PermissionsRequest) *awsChecker {
 	a := &awsChecker{
 		PermissionsRequest: request, simulator: request.Cluster.AWS.Simulator(), queried: map[string]bool{},
 	}
 	a.permissionResults = permissionResults{system: "AWS", fix: "see the policies in deploy/iam"}
+	return a
+}
+
+func checkAWSPermissions(ctx context.Context, request PermissionsRequest) (*permissionResults, []string, error) {
+	a := newAWSChecker(request)
 	for _, action := range request.Plan.Actions {
 		a.action = action
 		if !a.checkAction(ctx) {

@@ -16,14 +16,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-func tagMap(tags []types.Tag) map[string]string {
-	byKey := map[string]string{}
-	for _, tag := range tags {
-		byKey[awssdk.ToString(tag.Key)] = awssdk.ToString(tag.Value)
-	}
-	return byKey
-}
-
 // ec2Kind says how to list one kind of EC2 resource.
 type ec2Kind struct {
 	kind     api.AWSResourceKind
@@ -140,8 +132,9 @@ func listInstances(ctx context.Context, session *aws.Session, filters []types.Fi
 			for _, i := range reservation.Instances {
 				if state := i.State.Name; state != types.InstanceStateNameTerminated {
 					resources = append(resources, teardown.AWSResource{
-						Kind: api.AWSInstance, ID: awssdk.ToString(i.InstanceId), Tags: tagMap(i.Tags),
+						Kind: api.AWSInstance, ID: awssdk.ToString(i.InstanceId), Tags: aws.TagMap(i.Tags),
 						Deleting: state == types.InstanceStateNameShuttingDown, Managed: isManaged(i.Operator),
+						Profile: awssdk.ToString(cmp.Or(i.IamInstanceProfile, &types.IamInstanceProfile{}).Arn),
 					})
 				}
 			}
@@ -155,17 +148,21 @@ func listInterfaces(ctx context.Context, session *aws.Session, filters []types.F
 	pages := ec2.NewDescribeNetworkInterfacesPaginator(session.EC2(), input)
 	return aws.AllPages(ctx, pages, func(page *ec2.DescribeNetworkInterfacesOutput) (resources []teardown.AWSResource) {
 		for _, i := range page.NetworkInterfaces {
-			resource := teardown.AWSResource{
-				Kind: api.AWSNetworkInterface, ID: awssdk.ToString(i.NetworkInterfaceId), Tags: tagMap(i.TagSet),
-				Managed: isManaged(i.Operator),
-			}
-			if i.Attachment != nil {
-				resource.Instance = awssdk.ToString(i.Attachment.InstanceId)
-			}
-			resources = append(resources, resource)
+			resources = append(resources, interfaceResource(i))
 		}
 		return resources
 	})
+}
+
+func interfaceResource(i types.NetworkInterface) teardown.AWSResource {
+	resource := teardown.AWSResource{
+		Kind: api.AWSNetworkInterface, ID: awssdk.ToString(i.NetworkInterfaceId), Tags: aws.TagMap(i.TagSet),
+		Managed: isManaged(i.Operator),
+	}
+	if i.Attachment != nil {
+		resource.Instance = awssdk.ToString(i.Attachment.InstanceId)
+	}
+	return resource
 }
 
 func listVolumes(ctx context.Context, session *aws.Session, filters []types.Filter) ([]teardown.AWSResource, error) {
@@ -174,7 +171,7 @@ func listVolumes(ctx context.Context, session *aws.Session, filters []types.Filt
 	return aws.AllPages(ctx, pages, func(page *ec2.DescribeVolumesOutput) (resources []teardown.AWSResource) {
 		for _, v := range page.Volumes {
 			resource := teardown.AWSResource{
-				Kind: api.AWSVolume, ID: awssdk.ToString(v.VolumeId), Tags: tagMap(v.Tags),
+				Kind: api.AWSVolume, ID: awssdk.ToString(v.VolumeId), Tags: aws.TagMap(v.Tags),
 				Deleting: v.State == types.VolumeStateDeleting, Managed: isManaged(v.Operator),
 			}
 			for _, attachment := range v.Attachments {
@@ -196,7 +193,7 @@ func listSecurityGroups(
 		for _, g := range page.SecurityGroups {
 			resources = append(resources, teardown.AWSResource{
 				Kind: api.AWSSecurityGroup, ID: awssdk.ToString(g.GroupId), Name: awssdk.ToString(g.GroupName),
-				Tags: tagMap(g.Tags),
+				Tags: aws.TagMap(g.Tags),
 			})
 		}
 		return resources

@@ -86,6 +86,7 @@ func listLoadBalancers(ctx context.Context, session *aws.Session) ([]teardown.AW
 			for _, b := range page.LoadBalancers {
 				resources = append(resources, teardown.AWSResource{
 					Kind: api.AWSLoadBalancer, ID: awssdk.ToString(b.LoadBalancerArn), Name: awssdk.ToString(b.DNSName),
+					VPC: awssdk.ToString(b.VpcId),
 				})
 			}
 			return resources
@@ -99,7 +100,7 @@ func listLoadBalancers(ctx context.Context, session *aws.Session) ([]teardown.AW
 			for _, b := range page.LoadBalancerDescriptions {
 				resources = append(resources, teardown.AWSResource{
 					Kind: api.AWSLoadBalancer, ID: awssdk.ToString(b.LoadBalancerName),
-					Name: awssdk.ToString(b.DNSName),
+					Name: awssdk.ToString(b.DNSName), VPC: awssdk.ToString(b.VPCId),
 				})
 			}
 			return resources

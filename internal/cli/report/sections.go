@@ -134,6 +134,9 @@ func planSection(run *Run) section {
 	if len(p.Dropped) > 0 {
 		notes = append(notes, "No longer in the file, and kept: "+strings.Join(p.Dropped, ", ")+".")
 	}
+	if len(p.Costs) > 0 {
+		notes = append(notes, plan.CostsHeading+" "+strings.Join(plan.CostLines(p), "; ")+".")
+	}
 	if p.Estimate != nil {
 		notes = append(append(notes, plan.EstimateLine(p.Estimate)), p.Estimate.Details...)
 	}

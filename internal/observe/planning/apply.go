@@ -3,9 +3,9 @@ package planning
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/cleanup"
@@ -39,6 +39,9 @@ func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, no
 	if err == nil && request.Prune && request.Progress.Began == 0 {
 		err = planRemovals(ctx, attempt, live.Inventory, request.Items)
 	}
+	if err == nil {
+		err = readNetworkAndIAM(ctx, attempt, request, &live)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -62,9 +65,20 @@ func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, no
 	return p, checkPermissions(ctx, attempt, p, live.State, request.HealthChecks, waivers)
 }
 
+func readNetworkAndIAM(ctx context.Context, attempt *step.Attempt, request apply.Request, live *plan.Live) error {
+	if err := attempt.ReadNetwork(ctx, live, request.Spec); err != nil || request.Spec.IAM == nil {
+		return err
+	}
+	wanted := slices.Collect(maps.Values(apply.RoleARNs(request.Spec, live.Identity.ARN)))
+	return attempt.ReadIAM(ctx, live, wanted, request.Prune)
+}
+
 // ClusterFile returns a live cluster as a cluster file, and notes on what the file leaves out.
 func ClusterFile(ctx context.Context, attempt *step.Attempt) (file api.Cluster, attention []string, err error) {
 	live, err := readLive(ctx, attempt, false)
+	if err == nil {
+		err = attempt.ReadCreatedForImport(ctx, &live)
+	}
 	if err != nil {
 		return api.Cluster{}, nil, err
 	}
@@ -85,19 +99,10 @@ func readLive(ctx context.Context, attempt *step.Attempt, noKubeAccess bool, add
 	}
 	live.Principal = attempt.Principal()
 	if !live.Exists {
-		live.Identity.ARN = clusterARN(attempt)
+		live.Identity.ARN = attempt.AWS.ClusterARN(attempt.Name)
 	}
 	err = attempt.ReadAvailableVersions(ctx, &live.State, addons...)
 	return live, err
-}
-
-// clusterARN returns the ARN that a cluster would have, for one that does not exist.
-func clusterARN(attempt *step.Attempt) string {
-	caller, _ := arn.Parse(attempt.AWS.Principal) // It comes from STS.
-	return arn.ARN{
-		Partition: caller.Partition, Service: "eks", Region: attempt.Ref.Region, AccountID: attempt.AWS.Account,
-		Resource: "cluster/" + attempt.Name,
-	}.String()
 }
 
 // planWithCascades plans an apply, and plans it again with the objects that its deletions cascade to.

@@ -88,8 +88,8 @@ func checkPermissions(
 	})
 }
 
-// checkReferences adds a finding for each role, subnet, security group and launch template that the plan needs and
-// that does not exist.
+// checkReferences adds a finding for each role, policy, subnet, security group and launch template that the plan
+// needs and that does not exist.
 func checkReferences(ctx context.Context, attempt *step.Attempt, p *plan.Plan, waivers []string) error {
 	for _, ref := range apply.References(p) {
 		switch exists, action, err := lookUpReference(ctx, attempt.AWS, ref); {
@@ -118,6 +118,9 @@ func lookUpReference(
 	case plan.RoleReference:
 		exists, err = session.RoleExists(ctx, ref.ID)
 		return exists, "iam:GetRole", err
+	case plan.PolicyReference:
+		exists, err = session.PolicyExists(ctx, ref.ID)
+		return exists, "iam:GetPolicy", err
 	case plan.TemplateReference:
 		exists, err = session.TemplateExists(ctx, ref.ID, ref.Version)
 		return exists, "ec2:DescribeLaunchTemplateVersions", err

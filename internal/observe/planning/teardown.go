@@ -9,6 +9,7 @@ import (
 	"github.com/eksflow/eksflow/internal/deploy/inventory"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
+	"github.com/eksflow/eksflow/internal/preflight"
 	"github.com/eksflow/eksflow/internal/step"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -22,7 +23,7 @@ func Teardown(
 	case err != nil:
 		return nil, err
 	case !state.Exists:
-		state.Identity.ARN = clusterARN(attempt)
+		state.Identity.ARN = attempt.AWS.ClusterARN(attempt.Name)
 	case attempt.Pinned.ARN == "":
 		return nil, sweep.RecreatedError(attempt.Name)
 	}
@@ -30,7 +31,10 @@ func Teardown(
 	if err := readItems(ctx, attempt, &state); err != nil {
 		return nil, err
 	}
-	return teardown.Plan(options, state), nil
+	p := teardown.Plan(options, state)
+	return p, preflight.TeardownPermissions(ctx, preflight.PermissionsRequest{
+		Cluster: &attempt.Cluster, Plan: p, DryRun: attempt.DryRun, Waivers: options.Waive,
+	})
 }
 
 // readItems adds what removing each of eksflow's items would delete, and which items need running nodes for that.

@@ -221,16 +221,38 @@ func (a *planner) hasIdentityAgent() bool {
 	return a.live.HasIdentityAgent
 }
 
-func (a *planner) planPodIdentities() {
-	if len(a.Spec.PodIdentities) > 0 && !a.hasIdentityAgent() {
-		a.Findingf(api.SeverityWarning, "pod-identity-agent", "podIdentities",
-			"add the add-on "+plan.PodIdentityAgent.Name,
+// checkIdentityAgent reports pod identities that would give no credentials. Without them, the CNI keeps every node
+// from becoming Ready.
+func (a *planner) checkIdentityAgent() {
+	if a.hasIdentityAgent() {
+		return
+	}
+	report := func(severity api.Severity, object string) {
+		a.Findingf(severity, "pod-identity-agent", object, "add the add-on "+plan.PodIdentityAgent.Name,
 			"the cluster has no pod identity agent, so pods with these service accounts get no credentials")
 	}
+	if len(a.Spec.PodIdentities) > 0 {
+		report(api.SeverityWarning, "podIdentities")
+	}
+	for _, addon := range a.Spec.Addons {
+		if object := "add-on " + addon.Name; len(addon.PodIdentityAssociations) > 0 && addon.Name == plan.VPCCNI {
+			report(api.SeverityBlocker, object)
+		} else if len(addon.PodIdentityAssociations) > 0 {
+			report(api.SeverityWarning, object)
+		}
+	}
+}
+
+func (a *planner) planPodIdentities() {
+	a.checkIdentityAgent()
 	for _, want := range a.Spec.PodIdentities {
 		verb := "Create"
 		have := api.PodIdentity{Namespace: want.Namespace, ServiceAccount: want.ServiceAccount}
 		isWanted := func(h plan.Observed[api.PodIdentity]) bool { return h.Spec.Key() == want.Key() }
+		if slices.ContainsFunc(a.live.AddonIdentities, isWanted) {
+			a.Findingf(api.SeverityBlocker, checkNameTaken, "pod identity "+want.Key(),
+				"move it to that add-on's podIdentityAssociations", "an add-on owns this service account's association")
+		}
 		if i := slices.IndexFunc(a.live.PodIdentities, isWanted); i >= 0 {
 			verb = "Change"
 			have = a.live.PodIdentities[i].Spec

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/estimate"
 	"github.com/eksflow/eksflow/internal/plan/upgrade"
@@ -47,6 +48,11 @@ type planner struct {
 	// leaving has the node groups and add-ons that the plan replaces or prunes.
 	leaving []api.Resource
 	draft   upgrade.Draft
+	// zones are those of the file's network, and roles those that it has eksflow create.
+	zones []string
+	roles []fileRole
+	// needsProvider is set if one of those roles trusts service accounts.
+	needsProvider bool
 }
 
 // Plan plans the changes that make a cluster match its file. It creates the cluster if there is none.
@@ -57,13 +63,19 @@ func Plan(request Request, observed plan.Live) (*plan.Plan, error) {
 	live := observed
 	live.State = observed.AfterOperations()
 	a := &planner{
-		Plan: p, Request: request, live: live, observed: observed, target: cmp.Or(request.Spec.Version, live.Version),
+		Plan: p, Request: request, live: live, observed: observed,
+		target:         cmp.Or(request.Spec.Version, live.Version, live.Default),
 		pinnedReleases: map[string]string{},
 		choices: api.UpgradeOptions{
 			Addons:     map[string]api.AddonChoice{},
 			NodeGroups: map[string]api.NodeGroupChoice{},
 		},
 	}
+	if a.Spec.Network != nil || a.Spec.IAM != nil {
+		a.Spec = spec.Reshape[api.Cluster](a.Spec) // The next two write into its lists.
+	}
+	a.resolveRoles()
+	a.planNetwork()
 	if err := a.checkCreatable(); err != nil {
 		return nil, err
 	}
@@ -82,12 +94,18 @@ func Plan(request Request, observed plan.Live) (*plan.Plan, error) {
 		return a.upgradeOnlyPlan(), nil
 	}
 	a.draft.AddTo(p)
+	a.planRoles()
 	needsIdle := a.HasChanges()
 	a.planItems()
+	a.planRolePrunes()
 	a.BlockDataLoss(a.Waive)
-	if err := a.planPreflightScopes(); err != nil {
+	changes, err := a.computeChanges()
+	if err != nil {
 		return nil, err
 	}
+	a.checkEgress(changes)
+	a.planComputeCosts(changes)
+	a.planPreflightScopes(changes)
 
 	// Kubernetes-only work need not wait for someone else's control plane update, unless the file's version depends on
 	// it.

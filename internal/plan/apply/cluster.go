@@ -20,16 +20,22 @@ const (
 	checkAuthMode  = "authentication-mode"
 )
 
+// createHints say how to do without a field that a new cluster needs.
+var createHints = map[string]string{
+	"roleArn":                      "; with iam: {}, eksflow creates the role",
+	"resourcesVpcConfig.subnetIds": "; with network: {}, eksflow creates the subnets",
+}
+
 func (a *planner) checkCreatable() error {
 	var ps strict.Problems
 	if file := a.Spec; !a.live.Exists {
 		for path, missing := range map[string]bool{
-			"version": file.Version == 0, "roleArn": file.RoleARN == "",
-			"resourcesVpcConfig.subnetIds": file.ResourcesVpcConfig.SubnetIDs == nil,
+			"version": a.target == 0, "roleArn": file.RoleARN == "",
+			"resourcesVpcConfig.subnetIds": file.ResourcesVpcConfig.SubnetIDs == nil && file.Network == nil,
 		} {
 			if missing {
-				ps.Add(path,
-					"is missing, and is needed because there is no cluster %s in %s yet", file.Name, file.Region)
+				ps.Add(path, "is missing, and is needed because there is no cluster %s in %s yet%s",
+					file.Name, file.Region, createHints[path])
 			}
 		}
 		slices.SortFunc(ps, func(x, y strict.Problem) int { return cmp.Compare(x.Path, y.Path) })

@@ -64,6 +64,7 @@ func Import(ref api.ClusterRef, live plan.Live) api.Cluster {
 		}
 		file.Addons = append(file.Addons, addon)
 	}
+	importCreated(&file, live)
 	return file
 }
 

@@ -14,19 +14,16 @@ import (
 )
 
 // planPreflightScopes sets what the preflight checks. It must run after all the actions are added.
-func (a *planner) planPreflightScopes() error {
+func (a *planner) planPreflightScopes(changes plan.ComputeChanges) {
 	if !a.live.Exists {
-		return nil
+		return
 	}
 	if a.Upgrade != nil {
 		a.HopScope.NeedsLogin = a.NeedsLogin
 		a.HopScope.EarlierSteps = a.earlierSteps(func(action api.Action) bool { return action.BeforeUpgrade })
 	}
 	configure := plan.PreflightScope{From: a.target, To: a.target, Waivers: a.Waive, NeedsLogin: a.NeedsLogin}
-	var err error
-	if configure.After, err = a.computeChanges(); err != nil {
-		return err
-	}
+	configure.After = changes
 	remove := configure
 	for _, name := range spec.SortedKeys(configure.After.Configured) {
 		group := plan.FindObserved(a.live.NodeGroups, name)
@@ -44,7 +41,6 @@ func (a *planner) planPreflightScopes() error {
 		remove.EarlierSteps = a.earlierSteps(func(api.Action) bool { return true })
 		a.NodeChanges.Remove = &remove
 	}
-	return nil
 }
 
 func (a *planner) targetsOf(is func(api.Action) bool) (names []string) {

@@ -5,17 +5,24 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
 const checkReference = "missing-resource"
 
-// References lists the AWS resources that the plan's actions refer to, once each.
+// References lists the AWS resources that the plan's actions refer to, once each. It leaves out what the plan
+// creates.
 func References(p *plan.Plan) []plan.Reference {
 	var all []plan.Reference
+	created := createdRoles(p)
 	for _, action := range p.Actions {
 		for _, ref := range referencesOf(action) {
+			if _, _, isName := spec.ParseSubnetName(ref.ID); isName && ref.Kind == plan.SubnetReference ||
+				slices.Contains(created, ref.ID) {
+				continue
+			}
 			if ref.ID != "" && !slices.ContainsFunc(all, func(known plan.Reference) bool {
 				return known.String() == ref.String()
 			}) {
@@ -27,6 +34,30 @@ func References(p *plan.Plan) []plan.Reference {
 	return all
 }
 
+// createdRoles returns the ARNs of the roles that the plan creates or adds to.
+func createdRoles(p *plan.Plan) (arns []string) {
+	for _, action := range p.Actions {
+		for _, kind := range []plan.KindOf[plan.RoleIntent]{plan.PutRole, plan.PutIRSARole} {
+			if role, err := kind.IntentOf(action); err == nil {
+				arns = append(arns, role.ARN)
+			}
+		}
+	}
+	return arns
+}
+
+func addonReferences(settings api.AddonSettings) []plan.Reference {
+	all := newReferences(plan.RoleReference, settings.ServiceAccountRoleARN)
+	for _, identity := range settings.PodIdentityAssociations {
+		all = append(all, newReferences(plan.RoleReference, identity.RoleARN)...)
+	}
+	return all
+}
+
+func roleReferences(role plan.RoleIntent) []plan.Reference {
+	return newReferences(plan.PolicyReference, append(role.Attach, role.Boundary)...)
+}
+
 func referencesOf(a api.Action) []plan.Reference {
 	entry := func(e api.AccessEntry) []plan.Reference {
 		if !strings.Contains(e.PrincipalARN, ":role/") {
@@ -34,12 +65,8 @@ func referencesOf(a api.Action) []plan.Reference {
 		}
 		return newReferences(plan.RoleReference, e.PrincipalARN)
 	}
-	addon := func(addon api.Addon) []plan.Reference {
-		return newReferences(plan.RoleReference, addon.ServiceAccountRoleARN)
-	}
-	update := func(m plan.VersionUpdate) []plan.Reference {
-		return newReferences(plan.RoleReference, m.Settings.ServiceAccountRoleARN)
-	}
+	addon := func(addon api.Addon) []plan.Reference { return addonReferences(addon.AddonSettings) }
+	update := func(m plan.VersionUpdate) []plan.Reference { return addonReferences(m.Settings) }
 	return slices.Concat(
 		intentReferences(a, plan.CreateCluster, func(c plan.CreateClusterIntent) []plan.Reference {
 			return settingsReferences(c.ClusterSettings)
@@ -54,6 +81,8 @@ func referencesOf(a api.Action) []plan.Reference {
 			return newReferences(plan.RoleReference, p.RoleARN, p.TargetRoleARN)
 		}),
 		intentReferences(a, plan.PutAccessEntry, entry),
+		intentReferences(a, plan.PutRole, roleReferences),
+		intentReferences(a, plan.PutIRSARole, roleReferences),
 		intentReferences(a, plan.InstallAddon, addon),
 		intentReferences(a, plan.InstallNetworkAddon, addon),
 		intentReferences(a, plan.ConfigureAddon, update),

@@ -22,6 +22,7 @@ const (
 	// defaultDrain lasts until the moved pods are Ready and the node is terminated.
 	defaultDrain      = 2 * time.Minute
 	defaultFargatePod = 90 * time.Second
+	defaultNATGateway = 2 * time.Minute
 	// defaultChange is for a step that waits for EKS, a workload or a hook. defaultWrite is for any other.
 	defaultChange = time.Minute
 	defaultWrite  = 5 * time.Second
@@ -100,6 +101,8 @@ func (e *estimator) laneOf(a api.Action) lane {
 		return lane{a.Hop, "add-ons", sideBySide}
 	case plan.CreateNodeGroup.Is(a):
 		return lane{a.Hop, "new groups", sideBySide}
+	case plan.PutNATGateway.Is(a):
+		return lane{a.Hop, "NAT gateways", sideBySide}
 	case a.Target.Kind == api.ResourceItem && len(a.After) == 0:
 		return lane{a.Hop, "items", sideBySide}
 	}
@@ -122,6 +125,9 @@ func (e *estimator) durationOf(a api.Action) time.Duration {
 	case plan.CreateCluster.Is(a):
 		e.explain("A new cluster: %s, %s.", rounded(defaultControlPlane), byDefault)
 		return defaultControlPlane
+	case plan.PutNATGateway.Is(a):
+		e.explain("A NAT gateway: %s, %s.", rounded(defaultNATGateway), byDefault)
+		return defaultNATGateway
 	case plan.CreateNodeGroup.Is(a), plan.CreateFargateProfile.Is(a), plan.DeleteFargateProfile.Is(a):
 		e.explain("A new node group, or a change of Fargate profiles: %s, %s.", rounded(defaultBoot), byDefault)
 		return defaultBoot
@@ -135,7 +141,7 @@ func (e *estimator) durationOf(a api.Action) time.Duration {
 var waitingKinds = []func(api.Action) bool{
 	plan.EnableAccessEntries.Is, plan.ConfigureCluster.Is, plan.DisableAwsAuth.Is, plan.RestrictEndpoint.Is,
 	plan.DeleteFailed.Is, plan.ConfigureNodeGroup.Is, plan.RestoreUpdateConfig.Is, plan.MoveCoreDNS.Is,
-	plan.InstallNetworkAddon.Is, plan.InstallAddon.Is, plan.DeleteAddon.Is,
+	plan.InstallNetworkAddon.Is, plan.InstallAddon.Is, plan.DeleteAddon.Is, plan.DeleteNATGateways.Is,
 	plan.ApplyManifest.Is, plan.DeployRelease.Is, plan.MoveRelease.Is, plan.RunHook.Is,
 }
 

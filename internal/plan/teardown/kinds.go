@@ -26,6 +26,11 @@ const (
 	DeleteNodeGroup  plan.KindOf[plan.DeleteIntent] = "nodegroup.delete"
 	DeleteCluster    plan.KindOf[plan.DeleteIntent] = "cluster.delete"
 	SweepAWS         plan.KindOf[SweepIntent]       = "aws.sweep"
+	// DeleteLaunchTemplate has as its intent the template's ID.
+	DeleteLaunchTemplate plan.KindOf[string] = "launch-template.delete"
+	// DeleteSubnets also deletes the route tables and the internet gateway.
+	DeleteSubnets plan.KindOf[plan.NetworkRemoval] = "subnets.delete"
+	DeleteVPC     plan.KindOf[plan.NetworkRemoval] = "vpc.delete"
 )
 
 // LoadBalancerIDs are the load balancers that their controllers must delete.

@@ -29,7 +29,7 @@ func (r State) Related(options api.TeardownOptions) RelatedResources {
 	resources := slices.Concat(r.iamResources(), logs, r.stacks(), r.launchTemplates(), r.storage(options),
 		r.Referenced, r.keptExternal(options))
 	related := RelatedResources{DNS: r.affectedDNS()}
-	for _, resource := range resources {
+	for _, resource := range r.withCreated(resources) {
 		if resource.ID != "" && !slices.ContainsFunc(related.Resources, resource.SameResource) {
 			related.Resources = append(related.Resources, resource)
 		}
@@ -51,11 +51,17 @@ func (r State) iamResources() (identities []api.Survivor) {
 	for _, addon := range r.Addons {
 		roles = append(roles, addon.Spec.ServiceAccountRoleARN)
 	}
+	for _, identity := range r.AddonIdentities {
+		roles = append(roles, identity.Spec.RoleARN)
+	}
 	for _, role := range roles {
 		identities = append(identities, plan.NewIntendedSurvivor(api.AWSRole, role, "another tool made it"))
 	}
-	return append(identities,
-		plan.NewIntendedSurvivor(api.AWSOIDCProvider, r.Issuer, "another tool made it in IAM for the cluster's issuer"))
+	if r.Issuer == "" {
+		return identities
+	}
+	return append(identities, plan.NewIntendedSurvivor(api.AWSOIDCProvider, "https://"+r.Issuer,
+		"another tool made it in IAM for the cluster's issuer"))
 }
 
 // stacks finds CloudFormation stacks by their own tag, and by eksctl's naming where only eksctl's tags reach EKS.

@@ -18,14 +18,13 @@ type State struct {
 	ProtectionDenied bool
 	// FoundRelated has the related resources that exist.
 	FoundRelated []api.Survivor
-	// Issuer is the cluster's OIDC issuer.
-	Issuer string
 	// HostsWorker is set if the observing worker runs on the cluster.
 	HostsWorker bool
 	// WithDeleteHooks has the IDs of the items whose removal runs a pod, and SystemPatches of those
 	// that patch kube-system.
 	WithDeleteHooks, SystemPatches []string
 	KubeState
+	Created
 }
 
 // KubeState has the Kubernetes objects that own, or could recreate, something outside the cluster.

@@ -67,6 +67,8 @@ type AWSResource struct {
 	Tags map[string]string
 	// Instance is the instance that a volume or a network interface is attached to.
 	Instance string
+	// VPC is a load balancer's, and Profile is the ARN of an instance's instance profile.
+	VPC, Profile string
 	// Deleting is set once AWS is deleting it.
 	Deleting bool
 	// Managed is set on a resource that Auto Mode manages. Only EKS can delete it, and does so with the cluster.

@@ -48,6 +48,7 @@ func Plan(options api.TeardownOptions, r State) *plan.Plan {
 		t.planEKS()
 	}
 	t.planSweep()
+	t.planCreated()
 	t.checkDataLoss()
 	t.Finalize()
 	return t.Plan
