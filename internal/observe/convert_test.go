@@ -80,9 +80,11 @@ func TestEveryFileFieldIsReadFromEKS(t *testing.T) {
 		},
 		"node group":      {NodeGroupOf(filled[types.Nodegroup]()), []string{".Spec.MaxSurge"}},
 		"Fargate profile": {FargateProfileOf(filled[types.FargateProfile]()), nil},
-		"add-on":          {AddonOf(filled[types.Addon]()), []string{".Spec.AddonSettings.ResolveConflicts"}},
-		"access entry":    {AccessEntryOf(filled[aws.AccessEntry]()), []string{".Status", ".Issues"}},
-		"pod identity":    {PodIdentityOf(filled[types.PodIdentityAssociation]()), []string{".Status", ".Issues"}},
+		"add-on": {AddonOf(filled[types.Addon]()), []string{
+			".Spec.AddonSettings.ResolveConflicts", ".Spec.AddonSettings.PodIdentityAssociations",
+		}},
+		"access entry": {AccessEntryOf(filled[aws.AccessEntry]()), []string{".Status", ".Issues"}},
+		"pod identity": {PodIdentityOf(filled[types.PodIdentityAssociation]()), []string{".Status", ".Issues"}},
 	} {
 		require.Equal(t, test.absent, zeroFields("", reflect.ValueOf(test.observed)), name)
 	}

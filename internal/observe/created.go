@@ -96,15 +96,13 @@ func (c *Cluster) annotatedServiceAccounts(ctx context.Context) (map[string][]ap
 
 // ReadCreatedForImport adds the network and the roles to live, if the cluster shows signs of eksflow's. What the worker
 // may not read stays out, and the file then has IDs and ARNs.
-func (c *Cluster) ReadCreatedForImport(ctx context.Context, live *plan.Live) error {
-	subnets, err := network.OwnSubnets(ctx, c.AWS, c.Name)
-	if len(subnets) > 0 {
-		if live.Network, err = network.Read(ctx, c.AWS, c.Name); err != nil {
+func (c *Cluster) ReadCreatedForImport(ctx context.Context, live *plan.Live) (err error) {
+	if live.Cluster.IsOwned() {
+		if live.Network, err = network.Read(ctx, c.AWS, c.Name); aws.IsDenied(err) {
 			live.Network = plan.Network{}
+		} else if err != nil {
+			return err
 		}
-	}
-	if err != nil && !aws.IsDenied(err) {
-		return err
 	}
 	if !c.hasSignOfRoles(ctx, *live) {
 		return nil

@@ -92,7 +92,10 @@ func (c Client) HasDefaultName(name string) bool {
 // IsOwned reports whether a role exists and has eksflow's tags for the cluster. It needs only iam:GetRole.
 func (c Client) IsOwned(ctx context.Context, name string) (bool, error) {
 	out, err := c.iam.GetRole(ctx, &iam.GetRoleInput{RoleName: &name})
-	return err == nil && plan.IsCreatedFor(c.clusterARN, tagMap(out.Role.Tags)), ignoreNotFound(err)
+	if err != nil || out.Role == nil {
+		return false, ignoreNotFound(err)
+	}
+	return plan.IsCreatedFor(c.clusterARN, tagMap(out.Role.Tags)), nil
 }
 
 // Get returns a role, or nil if there is none.

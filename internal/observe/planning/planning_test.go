@@ -34,16 +34,21 @@ func TestReferencesAreLookedUpInTheirOwnService(t *testing.T) {
 	}
 }
 
-// newEmptyAccount returns a cluster that has been deleted, and left nothing behind.
+// newEmptyAccount returns a cluster that has been deleted, and left nothing behind. The worker may not list what
+// eksflow creates around a cluster.
 func newEmptyAccount(t *testing.T) *steptest.Cluster {
 	c := steptest.New(t)
 	c.AWS.Fail("GET /clusters/shop", http.StatusNotFound, "ResourceNotFoundException", "")
 	for _, kind := range []string{
 		"LoadBalancers", "TargetGroups", "Instances", "NetworkInterfaces", "Volumes", "SecurityGroups",
-		"Snapshots", "LogGroups",
+		"Snapshots", "LogGroups", "Subnets",
 	} {
 		c.AWS.Respond("Describe"+kind, "")
 	}
+	for _, call := range []string{"DescribeVpcs", "DescribeLaunchTemplates", "ListRoles"} {
+		c.AWS.Fail(call, http.StatusForbidden, "AccessDenied", "")
+	}
+	c.AWS.Fail("GetRole", http.StatusNotFound, "NoSuchEntity", "")
 	return c
 }
 
@@ -51,6 +56,20 @@ func TestTeardownOfADeletedClusterIsPlannedUnderItsFormerARN(t *testing.T) {
 	p, err := Teardown(t.Context(), newEmptyAccount(t).Attempt(), api.TeardownOptions{}, false)
 	require.NoError(t, err)
 	require.Equal(t, "arn:aws:eks:us-west-2:"+awstest.Account+":cluster/shop", p.Cluster.ARN)
+}
+
+func TestDeniedListsStopATeardownOnlyWhereEksflowCreatedSomething(t *testing.T) {
+	c := newEmptyAccount(t)
+	p, err := Teardown(t.Context(), c.Attempt(), api.TeardownOptions{}, false)
+	require.NoError(t, err)
+	require.Empty(t, p.Findings)
+	require.Empty(t, p.NotChecked)
+
+	c.AWS.Respond("GetRole", "<Role><Tags><member><Key>eksflow.io/owned</Key><Value>true</Value></member>"+
+		"<member><Key>eksflow.io/cluster</Key><Value>"+p.Cluster.ARN+"</Value></member></Tags></Role>")
+	p, err = Teardown(t.Context(), c.Attempt(), api.TeardownOptions{}, false)
+	require.NoError(t, err)
+	require.Contains(t, p.Blockers()[0].Message, "IAM ListRoles was denied")
 }
 
 func TestTeardownRefusesAClusterThatAppearedDuringTheRun(t *testing.T) {
