@@ -112,6 +112,7 @@ func TestAClusterInAVPCOfItsOwn(t *testing.T) {
 	waitFor(t, "the groups to go", func() bool {
 		return len(must(a.eks.ListNodegroups(ctx, groups))(t).Nodegroups) == 0
 	})
+	require.Empty(t, must(a.iam.ListInstanceProfiles(ctx, nil))(t).InstanceProfiles)
 	must(a.eks.DeleteCluster(ctx, &eks.DeleteClusterInput{Name: c.name}))(t)
 	waitFor(t, "the cluster to go", func() bool { return len(must(a.eks.ListClusters(ctx, nil))(t).Clusters) == 0 })
 	must(a.ec2.DeleteSubnet(ctx, deleteSubnet))(t)
@@ -158,6 +159,7 @@ func (c ownVPC) checkNodeGroups() {
 	nodes := must(adminKubeClient(t, *c.name).CoreV1().Nodes().List(c.ctx, metav1.ListOptions{}))(t).Items
 	require.Equal(t, "us-west-2d", nodes[0].Labels[corev1.LabelTopologyZone])
 	require.Len(t, c.interfacesIn(c.private), 1+len(nodes))
+	require.Len(t, must(c.iam.ListInstanceProfiles(c.ctx, nil))(t).InstanceProfiles, 1)
 
 	withoutCNI := c.createRole("no-cni", "ec2", base...)
 	require.NoError(t, testSandbox.SetBehavior(c.ctx, *c.name, scenario.Behavior{DrainTimeout: duration(0)}))

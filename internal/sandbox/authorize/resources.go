@@ -3,10 +3,8 @@ package authorize
 import (
 	"encoding/json"
 	"encoding/xml"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -39,11 +37,15 @@ func eksResourceARN(call *awsapi.Call) string {
 	return regionalARN(call, "eks", "cluster/"+call.Cluster)
 }
 
-// eksTagKeys returns the keys that an EKS call sets or removes.
-func eksTagKeys(call *awsapi.Call) []string {
+// eksRequest returns the IAM request for an EKS call's own action, with the tags that it sets or removes.
+func eksRequest(call *awsapi.Call) iam.Request {
 	var in struct{ Tags map[string]string }
 	_ = json.Unmarshal(call.Body, &in) // the service reports a bad body
-	return slices.AppendSeq(call.HTTP.URL.Query()["tagKeys"], maps.Keys(in.Tags))
+	r := withRequestTags(newRequest(call, eksResourceARN(call)), in.Tags)
+	if removed := call.HTTP.URL.Query()["tagKeys"]; len(removed) > 0 {
+		r.Context["aws:TagKeys"] = removed
+	}
+	return r
 }
 
 // groupSettings are the fields of an EKS request, or of a node group, that lead to further checks.
@@ -77,11 +79,7 @@ func (in groupSettings) passedRoles(operation string) (requests []iam.Request) {
 func (a *authorizer) authorizeEKS(call *awsapi.Call) error {
 	var in groupSettings
 	_ = json.Unmarshal(call.Body, &in) // the service reports a bad body
-	requests := []iam.Request{newRequest(call, eksResourceARN(call))}
-	if keys := eksTagKeys(call); len(keys) > 0 {
-		requests[0].Context["aws:TagKeys"] = keys
-	}
-	requests = append(requests, in.passedRoles(call.Operation)...)
+	requests := append([]iam.Request{eksRequest(call)}, in.passedRoles(call.Operation)...)
 	if err := a.require(call, requests...); err != nil {
 		return err
 	}

@@ -29,11 +29,15 @@ func (s *Service) deleteNodegroup(r *request) (any, error) {
 	}
 	g.shape.Status, g.shape.ModifiedAt = deleting, now()
 	groupNodes := c.nodesOf(g.shape.nodegroupSettings)
-	role := g.shape.NodeRole
+	role, profile := g.shape.NodeRole, g.instanceProfile()
 	s.start(r, operation{
 		minDuration: r.behavior.NodeGroup.Duration,
 		work: func(ctx context.Context) error {
-			if err := groupNodes.Scale(ctx, 0); err != nil || s.isRoleInUse(c, role) {
+			err := groupNodes.Scale(ctx, 0)
+			if err == nil {
+				err = s.config.Roles.DeleteProfile(ctx, c.key.scope(), profile, parsePrincipal(role).Name)
+			}
+			if err != nil || s.isRoleInUse(c, role) {
 				return err
 			}
 			return c.access.UnmapNodeRole(ctx, c.plane.Client, parsePrincipal(role))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -36,6 +37,9 @@ type nodegroup struct {
 	shape   nodegroupShape
 	history updateHistory
 }
+
+// instanceProfile returns the name of the profile that EKS creates for the group. The caller holds the lock.
+func (g *nodegroup) instanceProfile() string { return "eks-" + path.Base(g.shape.ARN) }
 
 func (r *request) nodegroup() (*nodegroup, error) {
 	if g := r.cluster.nodegroups[r.Resource]; g != nil {
@@ -84,9 +88,13 @@ func (s *Service) createNodegroup(r *request, in nodegroupSettings) (any, error)
 	c.rememberSubnets(r)
 	s.addScalingGroup(c, &in)
 	g := c.addNodegroup(in)
+	profile := g.instanceProfile()
 	s.start(r, operation{
 		version: in.Version, minDuration: r.behavior.NodeGroup.Duration,
 		work: func(ctx context.Context) error {
+			if err := s.config.Roles.CreateProfile(ctx, c.key.scope(), profile, role.Name); err != nil {
+				return err
+			}
 			if err := s.checkNodesCanJoin(ctx, r, in); err != nil {
 				return err
 			}

@@ -64,10 +64,12 @@ func (s *Service) fetchSubnets(r *request, ids []string) error {
 	r.subnets = map[string]network.Subnet{}
 	var inMoto []string
 	for _, id := range ids {
-		if subnet, _ := s.FindSubnet(r.Scope(), id); subnet.Synthetic {
+		subnet, isShared := s.FindSubnet(r.Scope(), id)
+		if isShared {
 			// Its zone depends on its place in the cluster's list, so it differs from any other's.
 			r.subnets[id] = network.Subnet{ID: id, VPC: VPCID, ZoneID: id}
-		} else {
+		}
+		if !subnet.Synthetic {
 			inMoto = append(inMoto, id)
 		}
 	}
