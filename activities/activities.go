@@ -75,6 +75,8 @@ type Call struct {
 	StripAfter api.Duration `json:"stripAfter,omitempty"`
 	// WindowCloses, if set, is when the maintenance window closes.
 	WindowCloses time.Time `json:"notAfter,omitzero"`
+	// Roles has the ARNs of the file's roles, for ${role:NAME}.
+	Roles map[string]string `json:"roles,omitempty"`
 }
 
 // Done is the result of an activity that returns nothing.
@@ -169,6 +171,7 @@ func newAttempt(ctx context.Context, call Call, progress *progressReporter) *ste
 	attempt := &step.Attempt{
 		Cluster:        observe.Cluster{Name: call.Cluster.Name, Pinned: call.Identity},
 		Ref:            call.Cluster,
+		Roles:          call.Roles,
 		ID:             info.WorkflowExecution.RunID + "/" + info.ActivityID,
 		IsRetry:        info.Attempt > 1,
 		ScheduledAt:    info.ScheduledTime,

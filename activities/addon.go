@@ -18,7 +18,11 @@ func (a *Activities) CreateAddon(ctx context.Context, call Call, want api.Addon)
 	return runOnCluster(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) error {
 		addon, err := attempt.AWS.Addon(ctx, attempt.Name, want.Name)
 		return ensureCreated("add-on "+want.Name, addon, err, observe.AddonOf, func() error {
-			return attempt.AWS.CreateAddon(ctx, attempt.Name, want, attempt.RequestToken())
+			expanded := want
+			if expanded.AddonSettings, err = attempt.ExpandAddonValues(ctx, want.AddonSettings); err != nil {
+				return err
+			}
+			return attempt.AWS.CreateAddon(ctx, attempt.Name, expanded, attempt.RequestToken())
 		})
 	})
 }
@@ -37,6 +41,10 @@ func (a *Activities) StartAddonUpdate(
 			if err != nil {
 				return nil, err
 			}
+			settings, err := attempt.ExpandAddonValues(ctx, update.Settings)
+			if err != nil {
+				return nil, err
+			}
 			current := aws.ToString(addon.AddonVersion)
 			have := observe.AddonOf(*addon)
 			if update.Settings.PodIdentityAssociations != nil {
@@ -47,14 +55,14 @@ func (a *Activities) StartAddonUpdate(
 				}
 				have.Spec.PodIdentityAssociations = observe.AddonIdentitiesOf(have.ARN, all)
 			}
-			hasSettings := len(plan.AddonDiff(update.Settings, have.Spec.AddonSettings)) == 0
+			hasSettings := len(plan.AddonDiff(settings, have.Spec.AddonSettings)) == 0
 			switch {
 			case current == update.To && hasSettings && addon.Status != types.AddonStatusUpdateFailed:
 				return nil, nil
 			case current != update.To && current != update.From:
 				return nil, stalePlanError(update, current)
 			}
-			return attempt.AWS.UpdateAddon(ctx, attempt.Name, addon, update.To, update.Settings, attempt.RequestToken())
+			return attempt.AWS.UpdateAddon(ctx, attempt.Name, addon, update.To, settings, attempt.RequestToken())
 		})
 	})
 }

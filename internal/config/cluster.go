@@ -11,6 +11,7 @@ import (
 	"github.com/eksflow/eksflow/internal/config/validate"
 	"github.com/eksflow/eksflow/internal/secrets"
 	"github.com/eksflow/eksflow/internal/text"
+	"github.com/eksflow/eksflow/internal/variables"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -35,12 +36,14 @@ type loader struct {
 	manifestOfObject map[string]string
 	// valuePositions maps the path of each value from a values file to its place there.
 	valuePositions map[string]position
+	// checkRole checks NAME in ${role:NAME}.
+	checkRole func(name string) error
 }
 
 func (f File) newLoader(options Options, problems strict.Problems) *loader {
 	return &loader{
 		Options: options, dir: filepath.Dir(f.path), problems: problems, manifestOfObject: map[string]string{},
-		valuePositions: map[string]position{},
+		valuePositions: map[string]position{}, checkRole: variables.AnyRole,
 	}
 }
 
@@ -74,6 +77,7 @@ func (f File) Cluster(options Options) (api.Cluster, error) {
 	requireAPIVersionAndKind(&l.problems, file.APIVersion, file.Kind, api.ClusterKind)
 	l.applyOverrides(&file)
 	l.add(validate.Cluster(file))
+	l.checkRole = validate.RoleVariableCheck(file)
 	if items := spec.Items(file); len(items) <= spec.MaxItems {
 		for _, item := range items {
 			if item.Manifest != nil {

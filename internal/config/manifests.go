@@ -14,6 +14,7 @@ import (
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/deploy/manifest"
+	"github.com/eksflow/eksflow/internal/variables"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -46,6 +47,11 @@ func (l *loader) loadManifest(at string, m *api.Manifest) {
 			l.reportLiteralSecret(at, "a Secret in "+file.name)
 		}
 		l.checkObjects(at, file.name+": ", m, documents)
+		for i, document := range documents {
+			if err := variables.Check(document, l.checkRole); err != nil {
+				l.problems.Add(at, "%s: document %d: %v", file.name, i+1, err)
+			}
+		}
 		all = append(all, documents...)
 	}
 	packed, err := manifest.Pack(all)

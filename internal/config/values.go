@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/eksflow/eksflow/internal/config/validate"
 	"github.com/eksflow/eksflow/internal/deploy/helm"
 	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/internal/variables"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -30,7 +32,7 @@ func (l *loader) mergeValues(at string, r *api.Release) {
 			return errors.New("values must be an object")
 		}
 		values = helm.MergeValues(values, layer)
-		return secrets.ValidateReferencesInJSON(document)
+		return cmp.Or(variables.Check(document, l.checkRole), secrets.ValidateReferencesInJSON(document))
 	}
 	for i, name := range r.ValuesFiles {
 		for _, document := range l.readValues(at, i, l.resolvePath(name)) {

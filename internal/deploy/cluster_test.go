@@ -70,7 +70,7 @@ func (c *testCluster) attempt(ctx context.Context) Deployer {
 	c.t.Cleanup(client.Close)
 	return Deployer{
 		Kube: client, Secrets: newResolver(), Poll: c.poll, Deadline: time.Now().Add(time.Hour),
-		StripFinalizersAfter: c.stripAfter,
+		StripFinalizersAfter: c.stripAfter, Variables: lookUpIn("vpc-1"),
 	}
 }
 

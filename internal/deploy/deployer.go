@@ -12,6 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/internal/secrets"
+	"github.com/eksflow/eksflow/internal/variables"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -21,6 +22,8 @@ type Deployer struct {
 	Kube    *kube.Client
 	AWS     *aws.Session
 	Secrets *secrets.Resolver
+	// Variables looks up ${cluster:...} and ${role:...}.
+	Variables variables.Lookup
 	// Poll calls check until it succeeds, fails permanently or reaches Deadline.
 	Poll func(check func() error) error
 	// Deadline is when the attempt times out.
@@ -48,7 +51,8 @@ type Request struct {
 
 // deployable is a manifest, patch or release whose content has been loaded.
 type deployable interface {
-	// contentDigest returns a digest of the item's input. It never depends on a secret's value.
+	// contentDigest returns a digest of the item's input. It never depends on a secret's value, nor on a
+	// variable's, since the VPC of a new cluster is unknown to the plan.
 	contentDigest() string
 	// buildPlan adds the item's changes and findings to b, and returns the inventory record it should have.
 	buildPlan(ctx context.Context, b *planBuilder, old inventory.Record) (inventory.Record, error)
@@ -59,7 +63,7 @@ type deployable interface {
 // saveRecordFunc writes an item's inventory record, as not yet ready.
 type saveRecordFunc func(inventory.Record) error
 
-// load downloads and decodes an item, and resolves its secret references.
+// load downloads and decodes an item, and resolves its variables and secret references.
 func (d Deployer) load(ctx context.Context, request Request) (deployable, error) {
 	switch {
 	case request.Manifest != nil:

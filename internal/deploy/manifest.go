@@ -56,12 +56,16 @@ func (d Deployer) loadManifest(ctx context.Context, request Request) (deployable
 	}
 	digestInput := []any{m.Namespace, m.ForceConflicts, m.Recreate, shouldWait(m.Wait)}
 	for _, object := range objects {
+		written := object
+		if object, err = d.expandObject(written); err != nil {
+			return nil, err
+		}
 		ref := manifest.RefOf(object)
 		if ref.IsSecret() {
-			digestInput = append(digestInput, withoutValues(object))
+			digestInput = append(digestInput, withoutValues(written))
 			err = d.resolveSecret(ctx, object.Object)
 		} else {
-			digestInput = append(digestInput, object.Object)
+			digestInput = append(digestInput, written.Object)
 			_, err = d.Secrets.ResolveTree(ctx, object.Object) // Only a Secret has references, but this unescapes $${.
 		}
 		if err != nil {

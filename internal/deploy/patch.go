@@ -48,16 +48,25 @@ type jsonPatchOp struct {
 type patchItem struct {
 	Deployer
 	api.Patch
+	// digest is of the patch as it is written.
+	digest string
 }
 
 func (d Deployer) loadPatch(ctx context.Context, patch api.Patch) (deployable, error) {
 	patch.Type = cmp.Or(patch.Type, api.MergePatch)
+	digest := patchItem{Patch: patch}.computeDigest()
+	patch, err := d.expandPatch(patch)
+	if err != nil {
+		return nil, err
+	}
 	resolved, err := d.resolvePatch(ctx, patch.Target, patch.Apply)
 	d.Secrets.RememberIn(resolved)
-	return patchItem{d, patch}, err
+	return patchItem{d, patch, digest}, err
 }
 
-func (p patchItem) contentDigest() string {
+func (p patchItem) contentDigest() string { return p.digest }
+
+func (p patchItem) computeDigest() string {
 	body := p.Patch.Apply
 	if p.Target.IsSecret() && secrets.HasLiteralInPatch(body) {
 		body = p.bodyWithoutValues()

@@ -43,6 +43,7 @@ func (d Deployer) Plan(ctx context.Context, request Request) (apply.ItemPlan, er
 		b.fields = []api.FieldChange{{Path: "inventory record", To: "updated once the item is ready"}}
 	}
 	if len(b.fields) > 0 {
+		ShowUnknownVPC(b.fields)
 		b.Change = new(summarize(b.change, b.fields, b.objects, request.MaxFields))
 		b.Changed = apply.ChangedObjects(b.fields)
 	}

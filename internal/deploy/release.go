@@ -12,6 +12,7 @@ import (
 	"github.com/eksflow/eksflow/internal/kube"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/variables"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -66,6 +67,8 @@ type releaseItem struct {
 	chart       helm.Chart
 	chartInfo   helm.ChartInfo
 	values      helm.Values
+	// expanded are the file's values with their variables expanded.
+	expanded json.RawMessage
 	// move is set if the release moves in a hop.
 	move *plan.ReleaseMove
 	// planned is the work that buildPlan found.
@@ -88,6 +91,9 @@ func (d Deployer) loadRelease(ctx context.Context, request Request) (_ *releaseI
 	if err != nil {
 		return nil, err
 	}
+	if r.expanded, err = variables.Expand(r.Values, d.Variables); err != nil {
+		return nil, err
+	}
 	r.values = r.unresolvedValues()
 	d.Secrets.RememberIn(r.values)
 	if _, err := d.Secrets.ResolveTree(ctx, r.values); err != nil {
@@ -101,8 +107,8 @@ func (d Deployer) loadRelease(ctx context.Context, request Request) (_ *releaseI
 // with helm -f.
 func (r *releaseItem) unresolvedValues() helm.Values {
 	values := helm.Values{}
-	if spec.IsGiven(r.Values) {
-		_ = json.Unmarshal(r.Values, &values) // Validation has checked that it is an object.
+	if spec.IsGiven(r.expanded) {
+		_ = json.Unmarshal(r.expanded, &values) // Validation has checked that it is an object.
 	}
 	return values
 }

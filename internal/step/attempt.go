@@ -38,6 +38,8 @@ type Attempt struct {
 	observe.Cluster
 	// Ref is the cluster as the request names it.
 	Ref api.ClusterRef
+	// Roles has the ARNs of the file's roles, by their names in it.
+	Roles map[string]string
 	// ID is the same for every attempt at one activity, and differs between activities.
 	ID string
 	// IsRetry is set on every attempt but the first.
@@ -120,6 +122,7 @@ func (a *Attempt) Principal() string {
 // client.
 func (a *Attempt) ItemWork(ctx context.Context, noKubeAccess bool) (work deploy.Deployer, err error) {
 	work = deploy.Deployer{AWS: a.AWS, Secrets: a.Secrets, Deadline: a.Deadline(), StripFinalizersAfter: a.StripAfter}
+	work.Variables = a.Variables(ctx)
 	work.Poll = func(check func() error) error { return a.Wait(ctx, check) }
 	if !noKubeAccess {
 		work.Kube, err = a.Kube(ctx)

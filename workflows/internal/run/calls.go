@@ -34,7 +34,7 @@ func (s Step) Schedule(
 		Cluster: r.Status.Cluster, Identity: r.Identity, Step: s.Title, Timeout: timeout,
 		Action: s.Action, Deletes: s.Deletes, Locked: r.locked,
 		DryRun: r.Options.DryRun, FirstContact: p.firstContact, Resumable: s.Resumable && !r.inFleet,
-		WindowCloses: s.WindowCloses, StripAfter: r.stripFinalizersAfter,
+		WindowCloses: s.WindowCloses, StripAfter: r.stripFinalizersAfter, Roles: r.Roles,
 	}
 	if p.detectsStall {
 		call.StallTimeout = r.Timeouts.Stall

@@ -36,6 +36,8 @@ type Run struct {
 	Timeouts spec.Timeouts
 	// Identity pins the cluster, so that a later one of the same name is never written to.
 	Identity api.ClusterIdentity
+	// Roles has the ARNs of the file's roles, by their names in it.
+	Roles map[string]string
 	// SuccessMessage is the message of a successful run. A runbook may reword it as it goes.
 	SuccessMessage string
 	// Gate is the run's health gate.
