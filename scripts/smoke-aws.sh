@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Creates, upgrades and tears down a small cluster, with the caller's own AWS
-# credentials. Run by `make smoke-aws`.
+# Creates, upgrades and tears down a small cluster with its network and roles,
+# with the caller's own AWS credentials. Run by `make smoke-aws`.
 set -euo pipefail
 
 root="$(cd "$(dirname "$0")/.." && pwd)"
@@ -8,51 +8,35 @@ eksflow="$root/bin/eksflow"
 from=${FROM:-1.33} to=${TO:-1.34}
 
 missing=""
-for setting in ACCOUNT REGION CLUSTER_ROLE NODE_ROLE SUBNETS; do
+for setting in ACCOUNT REGION; do
   [ -n "${!setting:-}" ] || missing+=" $setting"
 done
 if [ -n "$missing" ]; then
   cat >&2 <<USAGE
-smoke-aws: missing$missing. It creates a real cluster, which costs money, so name everything:
+smoke-aws: missing$missing. It creates a real cluster, which costs money, so say where:
 
-  make smoke-aws ACCOUNT=111122223333 REGION=us-west-2 SUBNETS=subnet-a,subnet-b \\
-    CLUSTER_ROLE=arn:aws:iam::111122223333:role/eks-cluster NODE_ROLE=arn:aws:iam::111122223333:role/eks-node
+  make smoke-aws ACCOUNT=111122223333 REGION=us-west-2
 
-The subnets must be in two zones, and let nodes reach the internet. FROM and TO default to $from and $to.
+FROM and TO default to $from and $to.
 USAGE
   exit 2
 fi
 
 name="eksflow-smoke-$(date -u +%Y%m%d-%H%M%S)-$(od -An -N2 -tx1 /dev/urandom | tr -d ' ')"
 where=(--region "$REGION" --account "$ACCOUNT" --local)
+# The ttl is a fallback, in case this script is stopped.
+create=(create "$name" --version "$from" --ttl 6h --tag purpose=eksflow-smoke "${where[@]}")
 teardown=(teardown "$name" --confirm "$name" "${where[@]}" --yes)
 export PATH="$PATH:$root/.tools/bin"
 unset EKSFLOW_TASK_QUEUE
 
 say() { printf '\n== %s\n' "$*"; }
 
-cluster() {
-  cat <<FILE
-apiVersion: eksflow/v1
-kind: Cluster
-name: $name
-version: "$from"
-roleArn: "$CLUSTER_ROLE"
-resourcesVpcConfig: {subnetIds: [$SUBNETS]}
-tags: {purpose: eksflow-smoke}
-nodeGroups:
-  - name: main
-    nodeRole: "$NODE_ROLE"
-    instanceTypes: [t3.medium]
-    scalingConfig: {minSize: 2, maxSize: 2}
-addons: [{name: vpc-cni}, {name: kube-proxy}, {name: coredns}]
-FILE
-}
-
 stopped() {
   cat >&2 <<ADVICE
 
-smoke-aws stopped. Cluster $name may exist, and costs money until it is gone.
+smoke-aws stopped. Cluster $name and its NAT gateway may exist, and cost money until they are gone.
+Its ttl tears it down after 6 hours, but only if this machine stays on and its credentials still work.
 A run may still be going on in the background. To see it, end it and clean up:
 
   export PATH="\$PATH:$root/.tools/bin"
@@ -69,14 +53,17 @@ if ! [[ $from =~ ^1\.[0-9]+$ && $to =~ ^1\.[0-9]+$ ]] || [ "${to#1.}" -le "${fro
 fi
 
 say "Checking the settings and the credentials, which changes nothing"
-cluster | "$eksflow" apply -f - "${where[@]}" --dry-run
+"$eksflow" "${create[@]}" --dry-run
 
-say "This costs money: an EKS cluster and two t3.medium nodes, more during the roll, in account $ACCOUNT, $REGION"
+say "This costs money: an EKS cluster, a NAT gateway and two t3.medium nodes, more during the roll, in $ACCOUNT, $REGION"
 trap stopped EXIT
 trap 'exit 130' INT TERM
 
 say "Creating $name on $from"
-cluster | "$eksflow" apply -f - "${where[@]}" --yes
+"$eksflow" "${create[@]}" --yes
+
+say "Asking again, which must find nothing to do"
+"$eksflow" "${create[@]}" --dry-run -o json | grep '"hasChanges": *false'
 
 say "Upgrading it to $to"
 "$eksflow" upgrade "$name" --to "$to" "${where[@]}" --yes
@@ -88,4 +75,4 @@ say "Tearing it down"
 "$eksflow" "${teardown[@]}"
 
 trap - EXIT
-say "Passed in $SECONDS s, and $name is gone"
+say "Passed in $SECONDS s, and $name is gone, with its network and roles"
