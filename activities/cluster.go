@@ -27,6 +27,8 @@ type ClusterInfo struct {
 	Version  api.Version         `json:"version,omitempty"`
 	// Cleaned is set once a teardown has finished with Kubernetes.
 	Cleaned bool `json:"cleaned,omitempty"`
+	// FromCreate is set if eksflow created the cluster, from the file of eksflow create.
+	FromCreate bool `json:"fromCreate,omitempty"`
 	// Busy is set while the control plane is changing, when its API server may be unavailable.
 	Busy bool `json:"busy,omitempty"`
 }
@@ -51,6 +53,7 @@ func (a *Activities) FindCluster(ctx context.Context, call Call) (ClusterInfo, e
 		found.Status = described.Status
 		found.Version = api.MinorOf(awssdk.ToString(described.Version))
 		found.Cleaned = described.Tags[teardown.CleanedTag] != ""
+		found.FromCreate = observe.ClusterOf(*described).IsOwned() && described.Tags[api.CreateTag] != ""
 		found.Busy = len(running) > 0 || described.Status != types.ClusterStatusActive
 		return found, err
 	})

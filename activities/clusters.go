@@ -54,13 +54,15 @@ func (a *Activities) ReadClusterRows(
 type OpenRuns struct {
 	// ByCluster has at most one run for each api.ListedCluster.Key.
 	ByCluster map[string]*api.OpenRun `json:"byCluster,omitempty"`
+	// Timers has the ttl of each cluster that has one, by the same key.
+	Timers map[string]*api.Expiry `json:"timers,omitempty"`
 	// Undecodable counts the runs that are encrypted with a key that the worker lacks.
 	Undecodable int `json:"undecodable,omitempty"`
 }
 
 var openRunsQuery = "ExecutionStatus = 'Running' AND WorkflowType IN ('" + strings.Join([]string{
 	api.UpgradeClusterType, api.RollbackClusterType, api.ApplyClusterType, api.TeardownClusterType,
-	api.CheckClusterType,
+	api.CheckClusterType, api.ExpireClusterType,
 }, "', '") + "')"
 
 // FindOpenRuns returns the open runs of the clusters with some keys. It reads the runs' memos and not the clusters'
@@ -74,7 +76,7 @@ func (a *Activities) FindOpenRuns(
 }
 
 func findOpenRuns(ctx context.Context, server client.Client, keys []string) (OpenRuns, error) {
-	runs := OpenRuns{ByCluster: map[string]*api.OpenRun{}}
+	runs := OpenRuns{ByCluster: map[string]*api.OpenRun{}, Timers: map[string]*api.Expiry{}}
 	request := &workflowservice.ListWorkflowExecutionsRequest{Query: openRunsQuery}
 	for {
 		page, err := server.ListWorkflow(ctx, request)
@@ -102,6 +104,10 @@ func findOpenRuns(ctx context.Context, server client.Client, keys []string) (Ope
 // that does not.
 func (runs *OpenRuns) add(described *client.WorkflowExecutionDescription, keys []string) {
 	if described.Status != enums.WORKFLOW_EXECUTION_STATUS_RUNNING {
+		return
+	}
+	if described.WorkflowType.Name == api.ExpireClusterType {
+		runs.addTimer(described, keys)
 		return
 	}
 	open := &api.OpenRun{WorkflowID: described.WorkflowExecution.ID, Type: described.WorkflowType.Name}

@@ -31,7 +31,11 @@ func (a *Activities) PlanApply(
 	ctx context.Context, call Call, request apply.Request, noKubeAccess bool,
 ) (*plan.Plan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
-		return planning.Apply(ctx, attempt, request, noKubeAccess)
+		p, err := planWithVariables(ctx, attempt, request, noKubeAccess)
+		if err != nil || request.Progress.Began != 0 {
+			return p, err
+		}
+		return p, a.planTTL(ctx, attempt, request, p)
 	})
 }
 
@@ -40,7 +44,11 @@ func (a *Activities) PlanTeardown(
 	ctx context.Context, call Call, options api.TeardownOptions, noKubeAccess bool,
 ) (*plan.Plan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
-		return planning.Teardown(ctx, attempt, options, noKubeAccess)
+		p, err := planning.Teardown(ctx, attempt, options, noKubeAccess)
+		if err != nil {
+			return nil, err
+		}
+		return p, planTimerEnd(ctx, attempt, options, p)
 	})
 }
 

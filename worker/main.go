@@ -23,7 +23,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// runTypes lists every workflow type except the lock and a notification.
+// runTypes lists every workflow type except the lock, a notification and a timer.
 var runTypes = []string{
 	api.UpgradeClusterType, api.RollbackClusterType, api.ApplyClusterType, api.TeardownClusterType,
 	api.ImportClusterType, api.UpgradeFleetType, api.CheckClusterType, api.ListClustersType, api.ReadVersionsType,

@@ -7,6 +7,7 @@ import (
 
 	"github.com/eksflow/eksflow/internal/config/validate"
 	"github.com/eksflow/eksflow/internal/plan"
+	"github.com/eksflow/eksflow/internal/plan/ttl"
 	"github.com/eksflow/eksflow/workflows/api"
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
@@ -53,7 +54,7 @@ func (a *applyRun) planAndRun(ctx workflow.Context, r *run.Run) error {
 		return run.When(!a.noKubeAccess, r.Gate.Finish)(ctx)
 	}
 	a.networkIDs = p.NetworkIDs
-	return a.order(p).Run(ctx, p.Actions)
+	return a.order(p).Run(ctx, withPreviewTag(ctx, p.Actions))
 }
 
 // order lists an apply's stages. Access is granted first and revoked last, and nothing is removed until everything in
@@ -66,6 +67,8 @@ func (a *applyRun) order(p *plan.Plan) run.Stages {
 	upgrade.releases = a.in.Spec.Releases
 	upgrade.fileAddons = a.in.Spec.Addons
 	return run.Stages{
+		run.Each(r, ttl.Start, a.startTTL),
+		run.EachActivity(r, ttl.End, run.AWSWrite, timeouts.Busy, acts.EndTimer),
 		restoreUpdateConfigs(r),
 		// Roles go first, so that IAM spreads them while the network is built.
 		run.EachActivity(r, plan.PutRole, run.AWSWrite, timeouts.Busy, acts.PutRole),

@@ -15,7 +15,8 @@ import (
 
 // findAndLogIn looks the cluster up, if it exists, and tries its Kubernetes API.
 func (a *applyRun) findAndLogIn(ctx workflow.Context) error {
-	found, err := a.FindCluster(ctx, a.CheckChangeable)
+	found, err := a.FindCluster(ctx, a.acceptCluster)
+	a.Roles = roleVariables(a.in.Spec, found.Account)
 	a.version = found.Version
 	a.noKubeAccess = true
 	if err != nil || found.Identity.ARN == "" || found.Status == types.ClusterStatusCreating {
@@ -37,6 +38,10 @@ const maxPlannedFields = 800
 func (a *applyRun) makePlan(ctx workflow.Context, s run.Step) (*plan.Plan, error) {
 	p, err := a.planFile(ctx, s)
 	if err != nil {
+		return nil, err
+	}
+	a.Status.Expiry = p.Expiry
+	if err := a.limitToCreating(p); err != nil {
 		return nil, err
 	}
 	if err := preflightHops(ctx, s, p); err != nil {

@@ -90,6 +90,10 @@ func (l *listRun) findOpenRuns(ctx workflow.Context) error {
 		}
 		for i, key := range keys {
 			l.list.Clusters[i].OpenRun = runs.ByCluster[key]
+			// The timer of an earlier cluster of the same name is not this one's.
+			if expiry := runs.Timers[key]; expiry != nil && expiry.Preview == l.list.Clusters[i].Preview {
+				l.list.Clusters[i].Expiry = expiry
+			}
 		}
 		return ctx.Err()
 	})

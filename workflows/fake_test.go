@@ -27,6 +27,7 @@ import (
 	"github.com/eksflow/eksflow/internal/health/monitor"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
+	"github.com/eksflow/eksflow/internal/plan/ttl"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -51,7 +52,7 @@ var readOnly = []string{
 	"FindCluster", "CheckKubernetesAccess", "FindLockHolder", "AwaitLockRelease", "PlanUpgrade", "PlanRollback",
 	"PlanApply", "PlanItem", "PlanTeardown", "Preflight", "Verify", "IsBaselineOpen", "AwaitHealth", "WatchHealth",
 	"ReadRolloutRecord", "ReadClusterFile", "RunHealthCheck", "WatchMetrics", "ReadHolds", "ReadLiveVersions",
-	"BeginRefresh", "SampleHealth",
+	"BeginRefresh", "SampleHealth", "ReadPreview",
 }
 
 // clusters stands in for the activities, and keeps its state from one run to the next. Its exported methods are in
@@ -87,6 +88,8 @@ type clusters struct {
 	plans [][]api.Action
 	// nodeChanges goes into each of those plans.
 	nodeChanges plan.NodeChanges
+	// previews are what ReadPreview finds. It gives each in turn, and repeats the last.
+	previews []ttl.State
 	// hooks run before the activity of that name. An error fails the activity before it changes anything.
 	hooks map[string]func() error
 

@@ -115,8 +115,9 @@ func TestRecordedResultsAndRequestsStillDecode(t *testing.T) {
 	failures := temporal.GetDefaultFailureConverter()
 	for name, h := range recordedHistories(t) {
 		start := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
-		if kind := start.GetWorkflowType().GetName(); kind == protocol.NotificationType || protocol.IsPartType(kind) {
-			continue // Neither is a run, and so has no Result.
+		if kind := start.GetWorkflowType().GetName(); kind == protocol.NotificationType || protocol.IsPartType(kind) ||
+			kind == api.ExpireClusterType {
+			continue // None is a run, and so has no Result.
 		}
 		request := map[string]interface{ Validate() error }{
 			api.UpgradeClusterType:  &validate.Input[api.UpgradeInput]{},

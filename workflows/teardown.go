@@ -8,6 +8,7 @@ import (
 	"github.com/eksflow/eksflow/internal/config/validate"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/teardown"
+	"github.com/eksflow/eksflow/internal/plan/ttl"
 	"github.com/eksflow/eksflow/workflows/api"
 	"github.com/eksflow/eksflow/workflows/internal/run"
 )
@@ -43,10 +44,14 @@ type teardownRun struct {
 
 func (t *teardownRun) planAndRun(ctx workflow.Context, r *run.Run) error {
 	t.Run = r
+	if proceed, err := t.checkPreview(ctx); !proceed {
+		return err
+	}
 	if err := t.checkTarget(ctx); err != nil {
 		return err
 	}
-	p, err := r.PlanApproveAndLock(ctx, run.Planner{MakePlan: t.makePlan, Order: t.order, Steps: run.PendingSteps})
+	planner := run.Planner{MakePlan: t.planForPreview, Order: t.order, Steps: run.PendingSteps}
+	p, err := r.PlanApproveAndLock(ctx, planner)
 	if p == nil {
 		return err
 	}
@@ -105,5 +110,8 @@ func (t *teardownRun) order(*plan.Plan) run.Stages {
 		run.Each(r, plan.DeleteNATGateways, t.deleteNetworkParts),
 		run.Each(r, teardown.DeleteSubnets, t.deleteNetworkParts),
 		run.Each(r, teardown.DeleteVPC, t.deleteNetworkParts),
+
+		// A teardown that stops before here leaves the timer to finish it.
+		run.EachActivity(r, ttl.End, run.AWSWrite, timeouts.Busy, acts.EndTimer),
 	}
 }

@@ -21,6 +21,7 @@ func Register(registry interface{ RegisterWorkflow(any) }) {
 	registry.RegisterWorkflow(ImportCluster)
 	registry.RegisterWorkflow(ListClusters)
 	registry.RegisterWorkflow(ReadVersions)
+	registry.RegisterWorkflow(ExpireCluster)
 	registry.RegisterWorkflow(ReplaceWaves)
 	registry.RegisterWorkflow(DrainWaves)
 	registry.RegisterWorkflow(run.ClusterLock)

@@ -110,6 +110,13 @@ func (a *app) readSnapshot(ctx context.Context, run runRef) (snapshot, error) {
 		s.ExpectedEnd = estimate.ExpectedEnd(&s.Status, time.Now())
 	}
 	a.noteLocalTTL(s.Plan)
+	if s.Expiry != nil { // The ttl may have been changed since the run recorded it.
+		timer, err := a.readTimer(ctx, s.Expiry.WorkflowID)
+		if err != nil {
+			return s, err
+		}
+		s.Expiry = timer.Expiry
+	}
 	s.restarted = listed.restarted
 	s.lockHolderAdvice = a.lockHolderAdvice(ctx, s.Holder)
 	return s, nil

@@ -35,6 +35,8 @@ var policyOfType = map[string]string{
 	api.ApplyClusterType: "apply", api.ImportClusterType: "plan", api.ListClustersType: "plan",
 	api.ReadVersionsType:    "plan",
 	api.TeardownClusterType: "teardown", clusterLockType: "", "Other": "",
+	// A timer makes no call. Its teardowns are runs of their own.
+	api.ExpireClusterType: "",
 	// A part's calls count as its run's.
 	"ReplaceWaves": "", "DrainWaves": "",
 	// Its policy is the worker's own, which checkCall grants to every call.

@@ -100,7 +100,7 @@ func (r reader) readRow(ctx context.Context, name string) (row Row, retry error)
 	c := &api.ListedCluster{
 		Name: name, Region: r.Ref.Region, Account: r.AWS.Account, Status: string(described.Status),
 		Version: api.MinorOf(awssdk.ToString(described.Version)), Owner: ownerOf(name, described.Tags),
-		Tags: described.Tags,
+		Tags: described.Tags, Preview: described.Tags[api.PreviewTag],
 	}
 	if role := r.Ref.AssumeRole; role != nil {
 		c.Role = role.RoleARN

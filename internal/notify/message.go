@@ -23,11 +23,12 @@ const (
 	NeedsAttention   Event = "run.needsAttention"
 	Done             Event = "run.done"
 	Cancelled        Event = "run.cancelled"
+	Expiring         Event = "ttl.expiring"
 )
 
 var headings = map[Event]string{
 	AwaitingApproval: "Awaiting approval", Blocked: "Blocked", Failed: "Failed", NeedsAttention: "Needs attention",
-	Done: "Done", Cancelled: "Cancelled",
+	Done: "Done", Cancelled: "Cancelled", Expiring: "Expiring",
 }
 
 func (e Event) heading() string { return cmp.Or(headings[e], "Notice") }

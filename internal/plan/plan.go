@@ -26,6 +26,8 @@ type Plan struct {
 	NeedsLogin bool `json:"needsLogin,omitempty"`
 	// NetworkIDs has the parts of the file's network that exist. The run adds those that it creates.
 	NetworkIDs NetworkIDs `json:"networkIds,omitempty"`
+	// Expiry is set if the cluster has a ttl that the plan leaves alone.
+	Expiry *api.Expiry `json:"expiry,omitempty"`
 	// FromFile is set while an apply is planned, so that findings name the file's fields instead of flags.
 	FromFile bool `json:"-"`
 	// IsRollback is set while a rollback is planned.

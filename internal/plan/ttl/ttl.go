@@ -132,6 +132,7 @@ func planTakeover(p *plan.Plan, s State) {
 }
 
 func noteTimer(p *plan.Plan, object string, timer api.Expiry) {
+	p.Expiry = &timer
 	at := timer.At.UTC().Format(time.DateTime) + " UTC"
 	if timer.State == api.ExpiryWaiting {
 		p.Notef("The cluster's ttl runs out at %s. An apply does not renew it; eksflow ttl does.", at)

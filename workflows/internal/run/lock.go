@@ -29,7 +29,7 @@ func ClusterLock(ctx workflow.Context) error {
 
 // checkUnlocked fails early if another run holds the lock, so that nobody reviews a plan that could not run.
 func (r *Run) checkUnlocked(ctx workflow.Context, s Step) error {
-	if r.Options.DryRun || r.Options.LockTimeout > 0 {
+	if r.Options.DryRun || r.locked || r.Options.LockTimeout > 0 {
 		return nil
 	}
 	if err := r.findHolder(ctx, s); err != nil || r.Status.Holder == nil {
@@ -59,6 +59,10 @@ func (r *Run) Lock(ctx workflow.Context) error {
 
 // lock takes the lock, and reports whether another run held it first.
 func (r *Run) lock(ctx workflow.Context) (queued bool, err error) {
+	if r.locked {
+		r.SetPhase(ctx, api.PhaseRunning)
+		return false, nil
+	}
 	err = r.Step(ctx, "Lock the cluster", func(s Step) error {
 		r.SetPhase(ctx, api.PhaseRunning)
 		deadline := workflow.Now(ctx).Add(time.Duration(r.Options.LockTimeout))

@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/notify"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
 )
@@ -27,10 +28,11 @@ var notifyingTypes = []string{
 }
 
 // notify sends a message about the run. verb is the eksflow command to suggest, and flags follow the run's ID in it. A
-// fleet speaks for its clusters.
+// fleet speaks for its clusters, and a timer for its teardowns.
 func (r *Run) notify(ctx workflow.Context, event notify.Event, details notify.Details, verb string, flags ...string) {
 	info := workflow.GetInfo(ctx)
-	if r.Options.DryRun || r.inFleet || !slices.Contains(notifyingTypes, info.WorkflowType.Name) {
+	ofTimer := info.ParentWorkflowExecution != nil && protocol.IsTimerID(info.ParentWorkflowExecution.ID)
+	if r.Options.DryRun || r.inFleet || ofTimer || !slices.Contains(notifyingTypes, info.WorkflowType.Name) {
 		return
 	}
 	if r.isFleet {
@@ -46,7 +48,7 @@ func (r *Run) notify(ctx workflow.Context, event notify.Event, details notify.De
 	details.RunID = info.WorkflowExecution.RunID
 	command := []string{"eksflow", verb, "--workflow-id", text.ShellQuote(details.WorkflowID)}
 	details.Command = strings.Join(append(command, flags...), " ")
-	r.send(ctx, event, details)
+	Send(ctx, event, details, &r.Status.LastNotification)
 }
 
 func (r *Run) notifyAwaitingApproval(ctx workflow.Context, s Step) {

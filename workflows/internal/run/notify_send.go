@@ -68,8 +68,9 @@ type addressing struct {
 	Destinations []string `json:"destinations,omitempty"`
 }
 
-// send hands a message to a child workflow that outlives the run. It waits only until Temporal has stored that child.
-func (r *Run) send(ctx workflow.Context, event notify.Event, details notify.Details) {
+// Send hands a message to a child workflow that outlives the run. It waits only until Temporal has stored that child.
+// last is the ID of the run's latest message, and is updated. Timers call it too, so its commands must not change.
+func Send(ctx workflow.Context, event notify.Event, details notify.Details, last *string) {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	var to addressing
 	err := workflow.SideEffectWithOptions(ctx, workflow.SideEffectOptions{Summary: "Is there anybody to notify?"},
@@ -84,9 +85,9 @@ func (r *Run) send(ctx workflow.Context, event notify.Event, details notify.Deta
 		details.ID = to.ID
 		n := Notification{
 			Message:      notify.Message{Type: event, Timestamp: workflow.Now(ctx).UTC(), Data: details.Shortened()},
-			Destinations: to.Destinations, Previous: r.Status.LastNotification,
+			Destinations: to.Destinations, Previous: *last,
 		}
-		r.Status.LastNotification = to.ID
+		*last = to.ID
 		childCtx := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 			WorkflowID: protocol.NotificationWorkflowID(to.ID), ParentClosePolicy: enums.PARENT_CLOSE_POLICY_ABANDON,
 			StaticSummary: "Notify: " + string(event),
