@@ -31,6 +31,11 @@ func (a *Activities) PlanApply(
 	ctx context.Context, call Call, request apply.Request, noKubeAccess bool,
 ) (*plan.Plan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
+		if request.Spec.Network != nil {
+			if err := awaitInterruptedCreates(ctx, call); err != nil {
+				return nil, err
+			}
+		}
 		p, err := planWithVariables(ctx, attempt, request, noKubeAccess)
 		if err != nil || request.Progress.Began != 0 {
 			return p, err
@@ -44,6 +49,11 @@ func (a *Activities) PlanTeardown(
 	ctx context.Context, call Call, options api.TeardownOptions, noKubeAccess bool,
 ) (*plan.Plan, error) {
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*plan.Plan, error) {
+		if call.Identity.ARN == "" { // The network comes before the cluster.
+			if err := awaitInterruptedCreates(ctx, call); err != nil {
+				return nil, err
+			}
+		}
 		p, err := planning.Teardown(ctx, attempt, options, noKubeAccess)
 		if err != nil {
 			return nil, err

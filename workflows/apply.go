@@ -98,13 +98,14 @@ func (a *applyRun) order(p *plan.Plan) run.Stages {
 
 		run.Each(r, plan.DeleteFailed, deleteResource),
 		run.Each(r, plan.InstallNetworkAddon, a.installAddon),
+		a.configureAddons(givesCNIARole),
 		run.Each(r, plan.CreateFargateProfile, a.createFargateProfile),
 		run.Parallel(r, plan.CreateNodeGroup, a.createNodeGroup),
 		run.Always(a.recheckNodes(p.NodeChanges.Configure)),
 		run.Gated(r, plan.ConfigureNodeGroup, a.configureNodeGroup),
 		run.EachActivity(r, plan.MoveCoreDNS, run.KubernetesWrite, timeouts.Item, acts.RestartCoreDNS),
 		run.Each(r, plan.InstallAddon, a.installAddon),
-		run.Each(r, plan.ConfigureAddon, a.configureAddon),
+		a.configureAddons(func(action api.Action) bool { return !givesCNIARole(action) }),
 		run.EachActivity(r, plan.TagResource, run.AWSWrite, timeouts.Busy, acts.TagResource),
 		a.items(afterUpgrade),
 

@@ -1,6 +1,8 @@
 package workflows
 
 import (
+	"slices"
+
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"go.temporal.io/sdk/workflow"
 
@@ -13,6 +15,22 @@ import (
 func (a *applyRun) logIn(ctx workflow.Context) error {
 	a.noKubeAccess = false
 	return a.CheckKubernetesAccess(ctx, true)
+}
+
+// configureAddons returns the stage that changes the settings of some add-ons.
+func (a *applyRun) configureAddons(which func(api.Action) bool) run.Stage {
+	match := func(action api.Action) bool { return plan.ConfigureAddon.Is(action) && which(action) }
+	return run.ForEach(match, 1, func(ctx workflow.Context, action api.Action) error {
+		return run.Perform(ctx, a.Run, plan.ConfigureAddon, action, a.configureAddon)
+	})
+}
+
+// givesCNIARole reports whether an action changes the VPC CNI's role. That comes before new nodes, whose own role may
+// lack the CNI's permissions.
+func givesCNIARole(action api.Action) bool {
+	return action.Target.Name == plan.VPCCNI && slices.ContainsFunc(action.Fields, func(f api.FieldChange) bool {
+		return f.Path == "serviceAccountRoleArn" || f.Path == "podIdentityAssociations"
+	})
 }
 
 func (a *applyRun) configureAddon(ctx workflow.Context, s run.Step, update plan.VersionUpdate) error {

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -32,7 +33,8 @@ func (h *harness) countNetwork() [3]int {
 	client := ec2.NewFromConfig(h.awsConfig())
 	available := []ec2types.Filter{{Name: new("state"), Values: []string{"available"}}}
 	return [3]int{
-		len(must(client.DescribeVpcs(h.ctx, nil))(h).Vpcs), len(must(client.DescribeAddresses(h.ctx, nil))(h).Addresses),
+		len(must(client.DescribeVpcs(h.ctx, nil))(h).Vpcs),
+		len(must(client.DescribeAddresses(h.ctx, nil))(h).Addresses),
 		len(must(client.DescribeNatGateways(h.ctx, &ec2.DescribeNatGatewaysInput{Filter: available}))(h).NatGateways),
 	}
 }
@@ -100,11 +102,24 @@ func TestTeardownLeavesATenantsVPCAndRoleWhole(t *testing.T) {
 		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{InstanceType: "m5.large"},
 		TagSpecifications:  []ec2types.TagSpecification{{ResourceType: "launch-template", Tags: subnet.Tags}},
 	}))(h)
+	h.addFault(scenario.Fault{Kind: scenario.LoseReply, Operation: "RemoveRoleFromInstanceProfile", Times: 1})
 	require.Empty(t, h.teardown("-o", "json").wantExit(0).decodeRun().Survivors)
 	require.Zero(t, h.countNetwork())
 	require.Empty(t, h.roleNames())
 	require.Empty(t, must(compute.DescribeLaunchTemplates(h.ctx, nil))(h).LaunchTemplates)
 	require.Len(t, must(identity.ListInstanceProfiles(h.ctx, nil))(h).InstanceProfiles, 1)
+}
+
+func TestTeardownRightAfterACancelFindsAVPCThatIsNotListedYet(t *testing.T) {
+	runEarly(t, func(t *testing.T) {
+		h := newEmptyAccount(t, scenario.Behavior{EC2Propagation: &scenario.Duration{Duration: 10 * time.Second}})
+		h.startWorker()
+		h.apply("network: {}\nroleArn: ROLE/cluster")
+		eventually(t, "the VPC to be created", func() bool { return len(h.awsCalls("CreateVpc")) > 0 })
+		h.eksflow("cancel", h.name).wantExit(0)
+		h.teardown("--lock-timeout", "1m").wantExit(0)
+		require.Len(t, h.awsCalls("DeleteVpc"), 1)
+	})
 }
 
 func TestNetworkAndRolesConvergeOnALiveCluster(t *testing.T) {

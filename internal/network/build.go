@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// listingDelay is how long a create whose reply was lost gets to show in EC2's lists, before it is sent again.
-	listingDelay = 20 * time.Second
+	// ListingDelay is how long a create whose reply was lost gets to show in EC2's lists, before it is sent again.
+	ListingDelay = 20 * time.Second
 	// maxListingDelay is how long EC2 may deny knowing an ID that it has given out.
 	maxListingDelay = 5 * time.Minute
 )
@@ -130,7 +130,7 @@ func (b *Builder) awaitListing(ctx context.Context, part plan.PartRef) error {
 // create sends the create, unless an earlier one may yet show. A subnet needs no such care, since its block is unique
 // in the VPC, and the other kinds in a VPC have a token.
 func (b *Builder) create(ctx context.Context) (err error) {
-	if slices.Contains(taggedKinds, b.Want.Kind) && time.Since(b.sentAt) < listingDelay {
+	if slices.Contains(taggedKinds, b.Want.Kind) && time.Since(b.sentAt) < ListingDelay {
 		return problem.Await("EC2 to list the %s, in case an earlier attempt created it", b.Want.Kind)
 	}
 	b.id, err = b.send(ctx)
@@ -162,8 +162,9 @@ func (b *Builder) send(ctx context.Context) (id string, _ error) {
 		})
 		return idOr(err, func() *string { return out.Subnet.SubnetId })
 	case api.AWSAddress:
-		out, err := b.client.AllocateAddress(ctx,
-			&ec2.AllocateAddressInput{Domain: types.DomainTypeVpc, TagSpecifications: tags(types.ResourceTypeElasticIp)})
+		out, err := b.client.AllocateAddress(ctx, &ec2.AllocateAddressInput{
+			Domain: types.DomainTypeVpc, TagSpecifications: tags(types.ResourceTypeElasticIp),
+		})
 		return idOr(err, func() *string { return out.AllocationId })
 	case api.AWSNATGateway:
 		out, err := b.client.CreateNatGateway(ctx, &ec2.CreateNatGatewayInput{

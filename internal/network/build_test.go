@@ -26,7 +26,8 @@ func tagsOf(cluster, name string) string {
 }
 
 func addressOf(cluster, id string) string {
-	return "<addressesSet><item><allocationId>" + id + "</allocationId>" + tagsOf(cluster, "a") + "</item></addressesSet>"
+	return "<addressesSet><item><allocationId>" + id + "</allocationId>" + tagsOf(cluster, "a") +
+		"</item></addressesSet>"
 }
 
 func TestAnAddressIsAllocatedOnceHoweverLateItIsListed(t *testing.T) {
@@ -35,10 +36,12 @@ func TestAnAddressIsAllocatedOnceHoweverLateItIsListed(t *testing.T) {
 		failure  *awstest.Error
 		requests int
 	}{
-		"a first attempt":                   {requests: 1},
-		"a retry, after a lost reply":       {isRetry: true},
-		"an error that may hide a success":  {failure: &awstest.Error{Status: 500, Code: "InternalError"}, requests: 1},
-		"throttling, which creates nothing": {failure: &awstest.Error{Status: 503, Code: "RequestLimitExceeded"}, requests: 3},
+		"a first attempt":                  {requests: 1},
+		"a retry, after a lost reply":      {isRetry: true},
+		"an error that may hide a success": {failure: &awstest.Error{Status: 500, Code: "InternalError"}, requests: 1},
+		"throttling, which creates nothing": {
+			failure: &awstest.Error{Status: 503, Code: "RequestLimitExceeded"}, requests: 3,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := awstest.New(t)
@@ -68,7 +71,7 @@ func TestARetryCreatesWhatNeverShowsAndExplainsAQuota(t *testing.T) {
 	server.Respond("DescribeVpcs", "")
 	server.Fail("CreateVpc", http.StatusBadRequest, "VpcLimitExceeded", "The maximum number of VPCs has been reached.")
 	b := NewBuilder(Request{Cluster: "shop", Want: plan.NetworkIntent{Kind: api.AWSVPC, Name: "vpc"}, IsRetry: true})
-	b.sentAt = time.Now().Add(-listingDelay)
+	b.sentAt = time.Now().Add(-ListingDelay)
 	_, err := b.Poll(awstest.WriteContext(t, guard.Approval{}), server.Session())
 	require.ErrorContains(t, aws.Classify(err, aws.Caller{}), `raise "VPCs per Region" in Service Quotas`)
 }
@@ -115,7 +118,8 @@ func TestARemoverDeletesOnlyWhatIsApprovedAndReportsARefusal(t *testing.T) {
 	_, err := remover.Pass(awstest.WriteContext(t, guard.Approval{}), session, false)
 	require.ErrorContains(t, err, "withheld the delete of Elastic IP address eipalloc-1")
 
-	ctx := awstest.WriteContext(t, guard.Approval{Keys: []string{guard.Key(guard.AWSRef(api.AWSAddress, "eipalloc-1"))}})
+	ctx := awstest.WriteContext(t,
+		guard.Approval{Keys: []string{guard.Key(guard.AWSRef(api.AWSAddress, "eipalloc-1"))}})
 	_, err = remover.Pass(ctx, session, true)
 	require.ErrorAs(t, err, new(*problem.NotYet))
 	left, err := remover.Pass(ctx, session, true)

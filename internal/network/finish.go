@@ -64,7 +64,8 @@ func (b *Builder) setDefaultRoute(ctx context.Context, table plan.NetworkPart) (
 	}
 	if current == "" {
 		_, err = b.client.CreateRoute(ctx, &ec2.CreateRouteInput{
-			RouteTableId: &table.ID, DestinationCidrBlock: new(plan.DefaultRoute), GatewayId: internet, NatGatewayId: nat,
+			RouteTableId: &table.ID, DestinationCidrBlock: new(plan.DefaultRoute),
+			GatewayId: internet, NatGatewayId: nat,
 		})
 		return err
 	}

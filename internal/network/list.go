@@ -51,7 +51,9 @@ func listInternetGateways(ctx context.Context, client *ec2.Client, filters []typ
 }
 
 // listAddresses takes any user of an address for a foreign one, until Read has seen the NAT gateways.
-func listAddresses(ctx context.Context, client *ec2.Client, filters []types.Filter) (parts []plan.NetworkPart, _ error) {
+func listAddresses(
+	ctx context.Context, client *ec2.Client, filters []types.Filter,
+) (parts []plan.NetworkPart, _ error) {
 	out, err := client.DescribeAddresses(ctx, &ec2.DescribeAddressesInput{Filters: filters})
 	if err != nil {
 		return nil, err

@@ -85,7 +85,8 @@ func noteGateway(n *plan.Network, gateway types.NatGateway, owned bool) {
 		case exists(gateway):
 			address.User, address.VPC = awssdk.ToString(gateway.NatGatewayId), awssdk.ToString(gateway.VpcId)
 			address.ForeignUser = ""
-		case address.ForeignUser == networkInterface:
+		case address.ForeignUser == networkInterface,
+			networkInterface == "" && gateway.State == types.NatGatewayStateDeleted:
 			address.ForeignUser = ""
 		}
 	}
@@ -117,7 +118,8 @@ func acceptedZones(ctx context.Context, client *ec2.Client) (zones []string, err
 		return nil, err
 	}
 	for _, zone := range out.AvailabilityZones {
-		if awssdk.ToString(zone.ZoneType) == "availability-zone" && zone.State == types.AvailabilityZoneStateAvailable &&
+		if awssdk.ToString(zone.ZoneType) == "availability-zone" &&
+			zone.State == types.AvailabilityZoneStateAvailable &&
 			!slices.Contains(refusedZones, awssdk.ToString(zone.ZoneId)) {
 			zones = append(zones, awssdk.ToString(zone.ZoneName))
 		}
@@ -126,7 +128,9 @@ func acceptedZones(ctx context.Context, client *ec2.Client) (zones []string, err
 }
 
 // dnsAttributesOff returns a change for each DNS attribute that a VPC lacks, in the order in which EC2 takes them.
-func dnsAttributesOff(ctx context.Context, client *ec2.Client, vpc string) (changes []*ec2.ModifyVpcAttributeInput, _ error) {
+func dnsAttributesOff(
+	ctx context.Context, client *ec2.Client, vpc string,
+) (changes []*ec2.ModifyVpcAttributeInput, _ error) {
 	on := &types.AttributeBooleanValue{Value: new(true)}
 	for _, attribute := range []types.VpcAttributeName{
 		types.VpcAttributeNameEnableDnsSupport, types.VpcAttributeNameEnableDnsHostnames,
@@ -151,7 +155,9 @@ func dnsAttributesOff(ctx context.Context, client *ec2.Client, vpc string) (chan
 func OwnSubnets(ctx context.Context, session *aws.Session, cluster string) ([]plan.NetworkPart, error) {
 	clusterARN := session.ClusterARN(cluster)
 	subnets, err := listSubnets(ctx, session.EC2(), tagFilter(clusterARN))
-	return slices.DeleteFunc(subnets, func(s plan.NetworkPart) bool { return !plan.IsCreatedFor(clusterARN, s.Tags) }), err
+	return slices.DeleteFunc(subnets, func(s plan.NetworkPart) bool {
+		return !plan.IsCreatedFor(clusterARN, s.Tags)
+	}), err
 }
 
 // Leaves reports whether a change of a cluster's subnets would take it out of a VPC that eksflow created for it.

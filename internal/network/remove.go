@@ -130,7 +130,9 @@ func (r *Remover) delete(ctx context.Context, client *ec2.Client, n plan.Network
 	return err
 }
 
-func (r *Remover) deleteNATGateway(ctx context.Context, client *ec2.Client, n plan.Network, part plan.NetworkPart) error {
+func (r *Remover) deleteNATGateway(
+	ctx context.Context, client *ec2.Client, n plan.Network, part plan.NetworkPart,
+) error {
 	if part.Deleting {
 		return nil
 	}

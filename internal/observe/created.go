@@ -48,7 +48,9 @@ func (c *Cluster) ReadIAM(ctx context.Context, live *plan.Live, wanted []string,
 			live.IAM.Providers = []plan.OIDCProvider{*provider}
 		}
 	}
-	if !prune || !slices.ContainsFunc(live.IAM.Roles, func(r plan.Role) bool { return !slices.Contains(wanted, r.ARN) }) {
+	if !prune || !slices.ContainsFunc(live.IAM.Roles, func(r plan.Role) bool {
+		return !slices.Contains(wanted, r.ARN)
+	}) {
 		return nil
 	}
 	neighbours, err := c.AWS.Neighbours(ctx, c.Name, true)

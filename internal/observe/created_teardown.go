@@ -71,7 +71,9 @@ func (c *Cluster) readCreatedNetwork(ctx context.Context, r *teardown.State) err
 }
 
 // ReadTenants returns what somebody else has put in each of a network's VPCs.
-func (c *Cluster) ReadTenants(ctx context.Context, n plan.Network, own teardown.Residents) (map[string][]string, error) {
+func (c *Cluster) ReadTenants(
+	ctx context.Context, n plan.Network, own teardown.Residents,
+) (map[string][]string, error) {
 	vpcs := n.Of(api.AWSVPC)
 	if len(vpcs) == 0 {
 		return nil, nil

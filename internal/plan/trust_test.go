@@ -24,7 +24,7 @@ func TestATrustPolicyIsEksflowsOnlyUntilSomebodyWidensIt(t *testing.T) {
 	require.Equal(t, 3, strings.Count(document, "/shop"), "each service is trusted for this cluster alone")
 
 	for from, to := range map[string]string{
-		`"Statement":[`:            `"Statement":[{"Effect":"Allow","Principal":{"AWS":"2"},"Action":"sts:AssumeRole"},`,
+		`"Statement":[`:            `"Statement":[{"Effect":"Allow","Principal":{"AWS":"2"}},`,
 		`"pods.eks.amazonaws.com"`: `"pods.eks.amazonaws.com","lambda.amazonaws.com"`,
 		`cluster/shop`:             `cluster/*`,
 		`"Sid":"IRSA",`:            `"Sid":"IRSA","NotAction":"x",`,

@@ -22,7 +22,9 @@ var ec2Permissions = map[api.AWSResourceKind]struct {
 		"internet-gateway", "ec2:CreateInternetGateway", []string{"ec2:AttachInternetGateway"},
 		[]string{"ec2:DetachInternetGateway", "ec2:DeleteInternetGateway"},
 	},
-	api.AWSSubnet:     {"subnet", "ec2:CreateSubnet", []string{"ec2:ModifySubnetAttribute"}, []string{"ec2:DeleteSubnet"}},
+	api.AWSSubnet: {
+		"subnet", "ec2:CreateSubnet", []string{"ec2:ModifySubnetAttribute"}, []string{"ec2:DeleteSubnet"},
+	},
 	api.AWSAddress:    {"elastic-ip", "ec2:AllocateAddress", nil, []string{"ec2:ReleaseAddress"}},
 	api.AWSNATGateway: {"natgateway", "ec2:CreateNatGateway", nil, []string{"ec2:DeleteNatGateway"}},
 	api.AWSRouteTable: {

@@ -24,9 +24,15 @@ func (c Client) ReadUsers(ctx context.Context, role *plan.Role, neighbours []aws
 	}
 	pages := iam.NewListInstanceProfilesForRolePaginator(c.iam,
 		&iam.ListInstanceProfilesForRoleInput{RoleName: &role.RoleName})
-	profiles, err := aws.AllPages(ctx, pages, func(page *iam.ListInstanceProfilesForRoleOutput) []types.InstanceProfile {
-		return page.InstanceProfiles
+	profiles, err := aws.AllPages(ctx, pages, func(p *iam.ListInstanceProfilesForRoleOutput) []types.InstanceProfile {
+		return p.InstanceProfiles
 	})
+	begun := role.Tags[profileTag]
+	if begun != "" && !slices.ContainsFunc(profiles, func(p types.InstanceProfile) bool {
+		return awssdk.ToString(p.InstanceProfileName) == begun
+	}) {
+		profiles = append(profiles, types.InstanceProfile{InstanceProfileName: &begun})
+	}
 	if err != nil || len(profiles) == 0 {
 		return ignoreNotFound(err)
 	}
@@ -44,11 +50,11 @@ func (c Client) ReadUsers(ctx context.Context, role *plan.Role, neighbours []aws
 		if err != nil {
 			return err
 		}
-		name := awssdk.ToString(listed.InstanceProfileName)
+		name, user := *listed.InstanceProfileName, instances[awssdk.ToString(out.InstanceProfile.Arn)]
 		switch profile, own := c.profileOf(name, tagMap(out.InstanceProfile.Tags)); {
-		case instances[awssdk.ToString(listed.Arn)] != "":
-			role.ForeignUser = cmp.Or(role.ForeignUser,
-				"instance "+instances[*listed.Arn]+" uses it, through instance profile "+name)
+		case listed.Arn == nil && len(out.InstanceProfile.Roles) > 0: // It has been given another role since.
+		case user != "":
+			role.ForeignUser = cmp.Or(role.ForeignUser, "instance "+user+" uses it, through instance profile "+name)
 		case !own:
 			role.ForeignUser = cmp.Or(role.ForeignUser, "somebody else has put it in instance profile "+name)
 		default:

@@ -139,7 +139,15 @@ func (c Client) Delete(ctx context.Context, arn string) (kept string, _ error) {
 	return "", ignoreNotFound(err)
 }
 
+// profileTag on a role names the instance profile that is being deleted. Once the role is out of it, nothing else would
+// lead a later attempt there.
+const profileTag = spec.TagPrefix + "deleting-profile"
+
 func (c Client) deleteProfile(ctx context.Context, profile, role string) error {
+	tags := tagList(map[string]string{spec.ClusterTag: c.clusterARN, profileTag: profile})
+	if _, err := c.iam.TagRole(ctx, &iam.TagRoleInput{RoleName: &role, Tags: tags}); err != nil {
+		return err
+	}
 	_, err := c.iam.RemoveRoleFromInstanceProfile(ctx,
 		&iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &profile, RoleName: &role})
 	if ignoreNotFound(err) == nil {

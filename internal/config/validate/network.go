@@ -22,7 +22,9 @@ func checkNetwork(ps *strict.Problems, c api.Cluster) {
 	for i, profile := range c.FargateProfiles {
 		at := fmt.Sprintf("fargateProfiles[%d].subnets", i)
 		checkSubnetNames(ps, at, profile.Subnets, c)
-		if slices.ContainsFunc(profile.Subnets, func(s string) bool { return strings.HasPrefix(s, api.PublicSubnets) }) {
+		if slices.ContainsFunc(profile.Subnets, func(s string) bool {
+			return strings.HasPrefix(s, api.PublicSubnets)
+		}) {
 			ps.Add(at, "Fargate runs only in private subnets; give private")
 		}
 	}

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -243,8 +244,31 @@ func (a *planner) checkIdentityAgent() {
 	}
 }
 
+// checkAddonIdentities blocks an add-on's association for a service account that has one of its own, since EKS allows
+// only one.
+func (a *planner) checkAddonIdentities() {
+	var taken []string
+	for _, identity := range a.Spec.PodIdentities {
+		taken = append(taken, identity.Key())
+	}
+	for _, identity := range a.live.PodIdentities {
+		taken = append(taken, identity.Spec.Key())
+	}
+	for _, addon := range a.Spec.Addons {
+		namespace, _, _ := strings.Cut(cmp.Or(append(spec.AddonServiceAccounts(addon.Name), "kube-system")...), "/")
+		for _, identity := range addon.PodIdentityAssociations {
+			if key := namespace + "/" + identity.ServiceAccount; slices.Contains(taken, key) {
+				a.Findingf(api.SeverityBlocker, checkNameTaken, "add-on "+addon.Name,
+					"keep it in podIdentities only, or delete that association first",
+					"service account %s already has a pod identity of its own", key)
+			}
+		}
+	}
+}
+
 func (a *planner) planPodIdentities() {
 	a.checkIdentityAgent()
+	a.checkAddonIdentities()
 	for _, want := range a.Spec.PodIdentities {
 		verb := "Create"
 		have := api.PodIdentity{Namespace: want.Namespace, ServiceAccount: want.ServiceAccount}

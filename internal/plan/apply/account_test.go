@@ -75,7 +75,9 @@ func (a *account) carryOut(p *plan.Plan, steps int) {
 		case action.Target.Kind == api.ResourceNetwork:
 			a.putPart(intentOf[plan.NetworkIntent](a, action))
 		case plan.DeleteRole.Is(action):
-			a.IAM.Roles = slices.DeleteFunc(a.IAM.Roles, func(r plan.Role) bool { return r.RoleName == action.Target.Name })
+			a.IAM.Roles = slices.DeleteFunc(a.IAM.Roles, func(r plan.Role) bool {
+				return r.RoleName == action.Target.Name
+			})
 		case action.Target.Kind == api.ResourceRole:
 			a.putRole(intentOf[plan.RoleIntent](a, action))
 		default:
@@ -111,7 +113,8 @@ func (a *account) changeCluster(action api.Action) {
 		addon := intentOf[api.Addon](a, action)
 		a.Addons = append(a.Addons, plan.Observed[api.Addon]{Spec: addon, ID: addon.Name, Status: plan.StatusActive})
 	case plan.PutPodIdentity.Is(action):
-		a.PodIdentities = append(a.PodIdentities, plan.Observed[api.PodIdentity]{Spec: intentOf[api.PodIdentity](a, action)})
+		a.PodIdentities = append(a.PodIdentities,
+			plan.Observed[api.PodIdentity]{Spec: intentOf[api.PodIdentity](a, action)})
 	case plan.PutOIDCProvider.Is(action):
 		a.IAM.Providers = []plan.OIDCProvider{{
 			ARN: plan.ProviderARN(a.Identity.ARN, "issuer"), Owned: true, Tags: intentOf[map[string]string](a, action),
@@ -150,7 +153,9 @@ func (a *account) deleteParts(action api.Action) {
 		if _, table, isRoute := strings.Cut(deletion.Name, " of "); isRoute {
 			clear(a.Network.ByID(table).Routes)
 		}
-		a.Network.Parts = slices.DeleteFunc(a.Network.Parts, func(p plan.NetworkPart) bool { return p.ID == deletion.Name })
+		a.Network.Parts = slices.DeleteFunc(a.Network.Parts, func(p plan.NetworkPart) bool {
+			return p.ID == deletion.Name
+		})
 	}
 }
 

@@ -13,7 +13,9 @@ import (
 
 // addCost adds to the plan's costs, in one entry for each item and detail.
 func (a *planner) addCost(item string, count int, detail string) {
-	if i := slices.IndexFunc(a.Costs, func(c api.HourlyCost) bool { return c.Item == item && c.Detail == detail }); i >= 0 {
+	if i := slices.IndexFunc(a.Costs, func(c api.HourlyCost) bool {
+		return c.Item == item && c.Detail == detail
+	}); i >= 0 {
 		a.Costs[i].Count += count
 		return
 	}

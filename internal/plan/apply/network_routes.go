@@ -180,7 +180,8 @@ func (a *planner) karpenterPools() (pools []string) {
 func (a *planner) hasNoEgress(subnet string) bool {
 	kind, zone := a.placeOf(subnet)
 	id := a.NetworkIDs[subnetName(kind, zone)]
-	return kind == api.PrivateSubnets && !slices.ContainsFunc(a.live.Network.RouteTables(), func(t plan.NetworkPart) bool {
+	tables := a.live.Network.RouteTables()
+	return kind == api.PrivateSubnets && !slices.ContainsFunc(tables, func(t plan.NetworkPart) bool {
 		target := t.Routes[plan.DefaultRoute]
 		return t.Associations[id] != "" && target != "" && (!a.Prune || a.live.Network.ByID(target) == nil)
 	})

@@ -144,7 +144,8 @@ func TestANewClustersNodesCanReachIt(t *testing.T) {
 	require.Equal(t, a.role("auto-mode").ARN, a.Cluster.Spec.ComputeConfig.NodeRoleARN)
 	require.Len(t, a.policies("cluster"), 5)
 
-	p := emptyAccount(t).plan(withGroup + "network: {nat: none}\nfargateProfiles: [{name: f, selectors: [{namespace: a}]}]")
+	p := emptyAccount(t).plan(withGroup + "network: {nat: none}\n" +
+		"fargateProfiles: [{name: f, selectors: [{namespace: a}]}]")
 	require.Equal(t, []string{"blocker no-egress:Fargate profile f"}, plantest.Checks(p.Blockers()))
 	require.Contains(t, plan.CostLines(&p.Plan), "2 x public IPv4 address (for nodes in public subnets)")
 }

@@ -80,6 +80,9 @@ func (a *planner) userOf(role plan.Role, uses []roleUse) string {
 			return "Karpenter or Auto Mode has it in instance profile " + profile.Name
 		}
 	}
+	if a.live.Exists && a.live.NoKubeAccess && len(role.Trust.ServiceAccounts) > 0 {
+		return "a service account may use it, and Kubernetes could not be read"
+	}
 	// An add-on's own service account loses the annotation when the add-on loses the role.
 	var ofAddons []string
 	for _, addon := range a.live.Addons {

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/eksflow/eksflow/internal/ami"
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -133,13 +134,15 @@ func (a *planner) needsOfUse(use spec.RoleUse) (plan.Trusted, []string) {
 	const pullImages = "AmazonEC2ContainerRegistryPullOnly"
 	switch use {
 	case spec.ForCluster:
+		policies := []string{"AmazonEKSClusterPolicy"}
+		if a.hasWindowsNodes() {
+			policies = append(policies, "AmazonEKSVPCResourceController")
+		}
 		if !ptr.Deref(a.finalSettings().ComputeConfig.Enabled, false) {
-			return plan.TrustsEKS, []string{"AmazonEKSClusterPolicy"}
+			return plan.TrustsEKS, policies
 		}
-		return plan.TrustsAutoMode, []string{
-			"AmazonEKSClusterPolicy", "AmazonEKSComputePolicy", "AmazonEKSBlockStoragePolicy",
-			"AmazonEKSLoadBalancingPolicy", "AmazonEKSNetworkingPolicy",
-		}
+		return plan.TrustsAutoMode, append(policies, "AmazonEKSComputePolicy", "AmazonEKSBlockStoragePolicy",
+			"AmazonEKSLoadBalancingPolicy", "AmazonEKSNetworkingPolicy")
 	case spec.ForNodes:
 		return plan.TrustsEC2, []string{"AmazonEKSWorkerNodePolicy", pullImages}
 	case spec.ForAutoMode:
@@ -151,6 +154,12 @@ func (a *planner) needsOfUse(use spec.RoleUse) (plan.Trusted, []string) {
 	default:
 		return "", nil
 	}
+}
+
+func (a *planner) hasWindowsNodes() bool {
+	isWindows := func(g api.NodeGroup) bool { return ami.Kind(g.AMIType).Family() == ami.Windows }
+	return slices.ContainsFunc(a.Spec.NodeGroups, isWindows) ||
+		slices.ContainsFunc(a.stayingGroups(), func(g plan.Observed[api.NodeGroup]) bool { return isWindows(g.Spec) })
 }
 
 // liveRoleOf returns the role that a field's resource has now, if the resource exists and has a built-in role's place.

@@ -132,7 +132,8 @@ func (a *planner) widenRole(target api.Resource, verb string, want plan.RoleInte
 		kind = plan.PutIRSARole
 	}
 	if len(fields) > 0 {
-		a.Add(kind.New(target, want, plan.WithFields(api.Change{Title: verb + target.String()}, fields, plan.MaxFields)))
+		a.Add(kind.New(target, want,
+			plan.WithFields(api.Change{Title: verb + target.String()}, fields, plan.MaxFields)))
 	}
 	return want.Trust
 }
@@ -146,7 +147,8 @@ func (a *planner) narrowRole(target api.Resource, want plan.RoleIntent, have pla
 	if from, to := widened.String(), want.Trust.String(); from != to {
 		change.Fields = []api.FieldChange{{Path: "trust", From: from, To: to}}
 	}
-	if deletions := plan.PolicyDeletions(target.Name, want.Detach, want.DropInline); len(deletions)+len(change.Fields) > 0 {
+	deletions := plan.PolicyDeletions(target.Name, want.Detach, want.DropInline)
+	if len(deletions)+len(change.Fields) > 0 {
 		a.Add(plan.WithDeletes(plan.NarrowRole.New(target, want, change), plan.NewDeletes(deletions)))
 	}
 }

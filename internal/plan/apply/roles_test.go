@@ -32,7 +32,8 @@ func TestTheCNIPolicyLeavesTheNodeRoleOnlyOnceTheAddonHasItsOwn(t *testing.T) {
 		a.policies("node"))
 	require.Equal(t, []string{"AmazonEKS_CNI_Policy"}, a.policies("cni"))
 	require.Equal(t, []string{"kube-system/aws-node"}, a.role("cni").Trust.ServiceAccounts)
-	require.Empty(t, a.plan(networkAndGroup+"iam: {roles: [{name: cni, serviceAccounts: [kube-system/aws-node]}]}").Actions,
+	require.Empty(t,
+		a.plan(networkAndGroup+"iam: {roles: [{name: cni, serviceAccounts: [kube-system/aws-node]}]}").Actions,
 		"an add-on that the file leaves out still has its role")
 }
 
@@ -76,7 +77,8 @@ func TestWhatEksflowDidNotCreateIsNeitherAdoptedNorReplaced(t *testing.T) {
 
 	a.IAM.Providers = []plan.OIDCProvider{{ARN: plan.ProviderARN(a.Identity.ARN, "issuer")}}
 	const irsa = "roles: [{name: app, serviceAccounts: [a/b]}]}"
-	require.Equal(t, []string{"blocker name-taken:the OIDC provider"}, plantest.Checks(a.plan("iam: {"+irsa).Blockers()))
+	require.Equal(t, []string{"blocker name-taken:the OIDC provider"},
+		plantest.Checks(a.plan("iam: {"+irsa).Blockers()))
 	a.apply("iam: {oidcProvider: false, " + irsa)
 	require.Contains(t, plantest.Checks(a.plan("iam: {oidcProvider: false, path: /a/, " + irsa).Blockers())[0],
 		"immutable-field:IAM role")
@@ -85,8 +87,10 @@ func TestWhatEksflowDidNotCreateIsNeitherAdoptedNorReplaced(t *testing.T) {
 func TestADroppedRoleStaysWhileAnythingUsesIt(t *testing.T) {
 	const file = "network: {}\niam: {roles: [{name: app, serviceAccounts: [a/b]}]}\n"
 	for user, use := range map[string]func(*account){
-		"":         func(*account) {},
-		"a/c uses": func(a *account) { a.apply(file + "podIdentities: [{namespace: a, serviceAccount: c, roleArn: app}]") },
+		"": func(*account) {},
+		"a/c uses": func(a *account) {
+			a.apply(file + "podIdentities: [{namespace: a, serviceAccount: c, roleArn: app}]")
+		},
 		"a/b is annotated": func(a *account) {
 			a.IAM.Annotated = map[string][]api.ResourceRef{a.role("app").ARN: {{Namespace: "a", Name: "b"}}}
 		},
@@ -134,4 +138,19 @@ addons: [{name: vpc-cni, podIdentityAssociations: [{serviceAccount: aws-node, ro
 	again.carryOut(p, len(p.Actions))
 	require.ElementsMatch(t, a.IAM.Roles, again.IAM.Roles)
 	require.ElementsMatch(t, a.Network.Parts, again.Network.Parts)
+}
+
+func TestAServiceAccountCannotHaveItsOwnPodIdentityAndAnAddons(t *testing.T) {
+	a := emptyAccount(t)
+	const file = networkAndGroup + "iam: {roles: [{name: cni}]}\n"
+	a.apply(file + "podIdentities: [{namespace: kube-system, serviceAccount: aws-node, roleArn: cni}]")
+	require.NotContains(t, a.policies("node"), "AmazonEKS_CNI_Policy")
+	p := a.plan(file + "addons: [{name: vpc-cni, podIdentityAssociations: [{serviceAccount: aws-node, roleArn: cni}]}]")
+	require.Equal(t, []string{"blocker name-taken:add-on vpc-cni"}, plantest.Checks(p.Blockers()))
+}
+
+func TestWindowsNodesAddTheResourceControllersPolicy(t *testing.T) {
+	a := emptyAccount(t)
+	a.apply("network: {}\niam: {}\nnodeGroups: [{name: win, amiType: WINDOWS_CORE_2022_x86_64}]")
+	require.Equal(t, []string{"AmazonEKSClusterPolicy", "AmazonEKSVPCResourceController"}, a.policies("cluster"))
 }

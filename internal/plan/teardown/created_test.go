@@ -26,7 +26,8 @@ func TestOnlyWhatOutlastsTheClusterIsATenant(t *testing.T) {
 	shared := networkInterface("eni-shared", "ELB net/x", "")
 	shared.Foreign = true
 	occupants := []teardown.Occupant{
-		occupant(api.AWSInstance, "i-managed", map[string]string{"eks:cluster-name": "shop", "eks:nodegroup-name": "a"}),
+		occupant(api.AWSInstance, "i-managed",
+			map[string]string{"eks:cluster-name": "shop", "eks:nodegroup-name": "a"}),
 		occupant(api.AWSInstance, "i-karpenter",
 			map[string]string{"kubernetes.io/cluster/shop": "owned", "karpenter.sh/nodepool": "a"}),
 		occupant(api.AWSSecurityGroup, "default", nil),
@@ -42,7 +43,8 @@ func TestOnlyWhatOutlastsTheClusterIsATenant(t *testing.T) {
 		networkInterface("eni-other", "Amazon EKS shop2", ""), networkInterface("eni-db", "RDS", "", "sg-db"), shared,
 	}
 	network := plan.Network{
-		GatewayInterfaces: []string{"eni-nat"}, Foreign: []plan.NetworkPart{networkPart(api.AWSSubnet, "theirs", "vpc")},
+		GatewayInterfaces: []string{"eni-nat"},
+		Foreign:           []plan.NetworkPart{networkPart(api.AWSSubnet, "theirs", "vpc")},
 	}
 	own := teardown.Residents{Cluster: "shop", NodeGroups: []string{"a"}, FargateGroup: "sg-cluster"}
 	require.Equal(t, []string{
@@ -62,7 +64,10 @@ func TestATeardownDeletesWhatEksflowCreatedUnlessOthersRelyOnIt(t *testing.T) {
 	r.Tenants = map[string][]string{"used": {"instance i-1"}}
 	r.Templates = map[string]string{"lt-1": "", "lt-2": "cluster other"}
 	r.IAM.Roles = []plan.Role{
-		{ARN: "role/cluster", RoleName: "cluster", Attached: []string{"p"}, Profiles: []plan.InstanceProfile{{Name: "k"}}},
+		{
+			ARN: "role/cluster", RoleName: "cluster", Attached: []string{"p"},
+			Profiles: []plan.InstanceProfile{{Name: "k"}},
+		},
 		{ARN: "role/node", RoleName: "node", ForeignUser: "cluster other uses it"},
 	}
 	require.ElementsMatch(t, []string{
@@ -76,7 +81,8 @@ func TestATeardownDeletesWhatEksflowCreatedUnlessOthersRelyOnIt(t *testing.T) {
 		}
 	}
 	require.Equal(t, map[string]string{
-		"used": teardown.TenantReason([]string{"instance i-1"}), "nat": "it stays with VPC used", "moved": "i-1 uses it",
+		"used": teardown.TenantReason([]string{"instance i-1"}), "nat": "it stays with VPC used",
+		"moved":     "i-1 uses it",
 		"role/node": "cluster other uses it", "lt-2": "cluster other uses it",
 	}, reasons)
 }

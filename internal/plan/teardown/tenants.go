@@ -1,6 +1,7 @@
 package teardown
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -57,7 +58,7 @@ func (r Residents) has(o Occupant) bool {
 	switch o.Kind {
 	case api.AWSSecurityGroup:
 		return o.Name == "default" || strings.HasPrefix(o.Name, "eks-remoteAccess-") &&
-			(slices.Contains(r.NodeGroups, o.Tags["eks"]) || slices.Contains(r.NodeGroups, o.Tags["eks:nodegroup-name"]))
+			slices.Contains(r.NodeGroups, cmp.Or(o.Tags["eks:nodegroup-name"], o.Tags["eks"]))
 	case api.AWSNetworkInterface:
 		return o.Description == "Amazon EKS "+r.Cluster || slices.Contains(o.Groups, r.FargateGroup)
 	default:
