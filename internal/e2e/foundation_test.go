@@ -93,7 +93,12 @@ func TestTeardownLeavesATenantsVPCAndRoleWhole(t *testing.T) {
 		&iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: new("bastion"), RoleName: new("nodes")}))(h)
 	h.setUserPolicy(policySelection{files: []string{"plan", "teardown"}, keepSids: []string{"OptionalTeardown"}})
 	h.requireNoWrites(func() { h.teardown().wantExit(3).wantOutput("created-resources", "DescribeVpcs was denied") })
-	h.setUserPolicy(policySelection{files: []string{"plan", "teardown"}, keepSids: []string{"Optional"}})
+	h.setUserPolicy(policySelection{
+		files: []string{"plan", "teardown"}, keepSids: []string{"Optional"},
+		extra: []iamStatement{
+			{Effect: "Allow", Action: oneOrMany{"iam:SimulatePrincipalPolicy"}, Resource: oneOrMany{"*"}},
+		},
+	})
 	h.requireNoWrites(func() { h.teardown().wantExit(3).wantOutput("ec2:DeleteVpc", "iam:DeleteRole") })
 	must(identity.DeleteUserPolicy(h.ctx, &iam.DeleteUserPolicyInput{UserName: &h.name, PolicyName: new("eksflow")}))(h)
 
