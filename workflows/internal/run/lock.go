@@ -1,7 +1,6 @@
 package run
 
 import (
-	"fmt"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
@@ -11,13 +10,9 @@ import (
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/guard/fence"
 	"github.com/eksflow/eksflow/internal/problem"
+	"github.com/eksflow/eksflow/internal/temporal/protocol"
 	"github.com/eksflow/eksflow/workflows/api"
 )
-
-// lockID returns the ID of the workflow that is the cluster's lock while it is open.
-func lockID(cluster api.ClusterRef) string {
-	return fmt.Sprintf("eksflow/%s/%s/%s", cluster.Account, cluster.Region, cluster.Name)
-}
 
 // ClusterLock is a cluster's lock: it only stays open. Temporal terminates it when its parent closes, for whatever
 // reason.
@@ -41,7 +36,7 @@ func (r *Run) checkUnlocked(ctx workflow.Context, s Step) error {
 func (r *Run) findHolder(ctx workflow.Context, s Step) error {
 	r.Status.Holder = nil
 	return s.Schedule(ctx, AWSRead, r.Timeouts.Read,
-		"Check whether another run holds the lock", acts.FindLockHolder, lockID(r.Status.Cluster)).
+		"Check whether another run holds the lock", acts.FindLockHolder, protocol.LockID(r.Status.Cluster)).
 		Get(ctx, &r.Status.Holder)
 }
 
@@ -89,7 +84,7 @@ func (r *Run) lock(ctx workflow.Context) (queued bool, err error) {
 func (r *Run) startLock(ctx workflow.Context) error {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	lockCtx := workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID:        lockID(r.Status.Cluster),
+		WorkflowID:        protocol.LockID(r.Status.Cluster),
 		ParentClosePolicy: enums.PARENT_CLOSE_POLICY_TERMINATE,
 		StaticSummary:     shortSummary("Lock on cluster " + r.Status.Cluster.Name),
 		StaticDetails: "Keeps other runs off the cluster. It always ends as Terminated, " +
@@ -110,7 +105,7 @@ func (r *Run) waitForLock(ctx workflow.Context, s Step, deadline time.Time) erro
 	s.ShowWait(ctx, "run "+r.Status.Holder.WorkflowID+" to release the cluster", left)
 	r.SetPhase(ctx, api.PhaseQueued)
 	err := s.Schedule(ctx, AWSWait, spec.Timeout{Name: "lock", Limit: left}, "Queue for the cluster",
-		acts.AwaitLockRelease, lockID(r.Status.Cluster)).Get(ctx, nil)
+		acts.AwaitLockRelease, protocol.LockID(r.Status.Cluster)).Get(ctx, nil)
 	if HasKind(err, problem.TimedOut) {
 		return r.lockedError()
 	}
