@@ -113,6 +113,7 @@ func (r *chaosHarness) restartTemporal(holding injectedFault) bool {
 // faultAt returns a fault for the point's write, of the AWS or the Kubernetes kind.
 func (p writePoint) faultAt(aws, kube scenario.FaultKind) scenario.Fault {
 	f := scenario.Fault{Kind: aws, UserAgent: "(step: " + p.Step + ")", Operation: p.Verb, Skip: p.Skip, Times: 1}
+	f.UserAgent = strings.TrimSuffix(f.UserAgent, anyEnding+")")
 	if p.Kube {
 		f.Kind, f.WritesTo = kube, p.Kind
 	}

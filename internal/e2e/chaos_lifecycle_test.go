@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"testing"
 
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/stretchr/testify/require"
@@ -27,9 +28,30 @@ type lifecyclePhase struct {
 	drainsNodes bool
 	// rollsInWaves is set if it replaces the self-managed nodes, and must leave every group's settings as they were.
 	rollsInWaves bool
+	// check, if set, judges the snapshot after the run, given the one from before the first run.
+	check func(t *testing.T, first, after []string)
 }
 
-var lifecycle = []lifecyclePhase{
+// life is a sequence of runs that a campaign disrupts.
+type life struct {
+	// name begins the names of its lifecycles. The cluster's life has none.
+	name       string
+	phases     []lifecyclePhase
+	newHarness func(*testing.T) *harness
+	snapshot   func(*harness) []string
+	// skipsPoint, if set, selects the writes that are not disrupted.
+	skipsPoint func(writePoint) bool
+	// seedShare divides the campaign's number of seeds.
+	seedShare int
+}
+
+// nameOf returns the name by which ONLY selects one of the life's lifecycles.
+func (l life) nameOf(lifecycle string) string { return strings.TrimPrefix(l.name+"-"+lifecycle, "-") }
+
+// clusterLife creates, upgrades, rolls back, changes and tears down a cluster on given subnets and roles.
+var clusterLife = life{phases: clusterPhases, newHarness: newHarness, snapshot: (*harness).snapshot, seedShare: 1}
+
+var clusterPhases = []lifecyclePhase{
 	{
 		name:  "apply (create)",
 		start: func(h *harness, flags ...string) *process { return h.apply(lifecycleFile(h, false), flags...) },

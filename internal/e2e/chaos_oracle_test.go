@@ -71,22 +71,32 @@ type runJournal struct {
 	effects []string
 }
 
-const anyCluster = "CLUSTER"
+// These stand for what differs between two lifecycles.
+const (
+	anyCluster = "CLUSTER"
+	anyAccount = "ACCOUNT"
+	anyEnding  = "..."
+)
+
+// volatileEnding matches the ID that ends the name of an OIDC provider's step, and the hash that ends a role's.
+var volatileEnding = regexp.MustCompile(`/id/\w+$|-[0-9a-f]{8}$`)
 
 var stepPattern = regexp.MustCompile(`\(step: (.*)\)$`)
 
 // idempotentWrites matches writes that set a value, or carry a token that EC2 honours. They may repeat, and the final
 // state shows whether they did harm.
-var idempotentWrites = regexp.MustCompile(`Tag|^UpdateAutoScalingGroup$|Processes$|^CreateLaunchTemplateVersion$`)
+var idempotentWrites = regexp.MustCompile(`Tag|^UpdateAutoScalingGroup$|Processes$|^CreateLaunchTemplateVersion$|` +
+	`^(Create|Delete)NatGateway$|^(Create|Associate)RouteTable$|^Modify(Vpc|Subnet)Attribute$|` +
+	`^(Attach|Put)RolePolicy$`)
 
-func (h *harness) maskClusterName(text string) string {
-	return strings.ReplaceAll(text, h.name, anyCluster)
+func (h *harness) maskNames(text string) string {
+	return strings.NewReplacer(h.name, anyCluster, h.account, anyAccount).Replace(text)
 }
 
 func (h *harness) stepOf(userAgent string) string {
 	match := stepPattern.FindStringSubmatch(userAgent)
 	require.NotNil(h.t, match, "no step in %q", userAgent)
-	return h.maskClusterName(match[1])
+	return volatileEnding.ReplaceAllString(h.maskNames(match[1]), anyEnding)
 }
 
 func (h *harness) journalSince(began time.Time) (e runJournal) {
@@ -211,7 +221,7 @@ func (h *harness) snapshot() (lines []string) {
 	h.t.Helper()
 	note := func(values ...any) {
 		lines = append(lines,
-			volatileValues.ReplaceAllString(h.maskClusterName(string(must(json.Marshal(values))(h))), "*"))
+			volatileValues.ReplaceAllString(h.maskNames(string(must(json.Marshal(values))(h))), "*"))
 	}
 	for _, id := range h.taggedResources(h.name) {
 		kind, _, _ := strings.Cut(id, "-")

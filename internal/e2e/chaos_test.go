@@ -27,7 +27,8 @@ import (
 var (
 	chaosDir   = flag.String("chaos", "", "run the whole chaos campaign, and keep its results in this folder")
 	chaosSeeds = flag.Int("chaos-seeds", 20, "seeded lifecycles in the campaign")
-	chaosOnly  = flag.String("chaos-only", "", "the one lifecycle to run, such as seed-7 or kills-3")
+	chaosOnly  = flag.String("chaos-only", "",
+		"the one lifecycle to run, such as seed-7, kills-3 or account-kills-2; or account, for all of that life")
 )
 
 // phaseResult is the record of one phase that passed.
@@ -40,6 +41,7 @@ type phaseResult struct {
 
 // campaign stores the results of each lifecycle that has passed.
 type campaign struct {
+	life
 	dir     string
 	mu      sync.Mutex
 	results map[string][]phaseResult
@@ -48,13 +50,19 @@ type campaign struct {
 // TestChaos runs a cluster's lifecycle with no faults, and then requires the same effects and state of disrupted ones.
 func TestChaos(t *testing.T) {
 	if *chaosDir != "" {
-		openCampaign(t).run(t)
+		only, ofAccount := strings.CutPrefix(*chaosOnly, accountLife.name)
+		if !ofAccount {
+			t.Run("cluster", func(t *testing.T) { openCampaign(t, clusterLife).run(t, only) })
+		}
+		if ofAccount || only == "" {
+			t.Run("account", func(t *testing.T) { openCampaign(t, accountLife).run(t, strings.TrimPrefix(only, "-")) })
+		}
 		return
 	}
 	runEarly(t, func(t *testing.T) {
-		c := openCampaign(t)
+		c := openCampaign(t, clusterLife)
 		baseline := c.runBaseline(t)
-		_, disruptions := planDisruptions(baseline)
+		_, disruptions := c.planDisruptions(baseline)
 		c.runLifecycle(t, defaultChaosSeed, baseline, disruptions[defaultChaosSeed])
 	})
 }
@@ -63,21 +71,22 @@ const defaultChaosSeed = "seed-20"
 
 func (c *campaign) runBaseline(t *testing.T) []phaseResult {
 	if !c.loadResult(t, "clean") {
-		t.Run("clean", func(t *testing.T) { c.runLifecycle(t, "clean", nil, make([][]disruption, len(lifecycle))) })
+		t.Run("clean", func(t *testing.T) { c.runLifecycle(t, "clean", nil, make([][]disruption, len(c.phases))) })
 	}
 	require.NotNil(t, c.results["clean"])
 	return c.results["clean"]
 }
 
-func (c *campaign) run(t *testing.T) {
+// run runs one lifecycle or, if only is empty, all that have not passed yet.
+func (c *campaign) run(t *testing.T, only string) {
 	baseline := c.runBaseline(t)
-	if *chaosOnly == "clean" {
+	if only == "clean" {
 		return
 	}
-	names, disruptions := planDisruptions(baseline)
-	if *chaosOnly != "" {
-		names = []string{*chaosOnly}
-		require.Contains(t, disruptions, *chaosOnly, "there is no such lifecycle; give SEEDS if the seed is above 20")
+	names, disruptions := c.planDisruptions(baseline)
+	if only != "" {
+		names = []string{only}
+		require.Contains(t, disruptions, only, "there is no such lifecycle; for a higher seed, raise SEEDS")
 	}
 	t.Cleanup(func() {
 		c.printTable(t, names)
@@ -86,10 +95,12 @@ func (c *campaign) run(t *testing.T) {
 				return p.FaultCounts[killInWave] > 0
 			})
 		}
-		assert.True(t, *chaosOnly != "" || slices.ContainsFunc(names, inWave), "no kill came in the middle of a wave")
+		hasWaves := slices.ContainsFunc(c.phases, func(p lifecyclePhase) bool { return p.rollsInWaves })
+		assert.True(t, only != "" || !hasWaves || slices.ContainsFunc(names, inWave),
+			"no kill came in the middle of a wave")
 	})
 	for _, name := range names {
-		if *chaosOnly != "" || !c.loadResult(t, name) {
+		if only != "" || !c.loadResult(t, name) {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				c.runLifecycle(t, name, baseline, disruptions[name])
@@ -99,7 +110,9 @@ func (c *campaign) run(t *testing.T) {
 }
 
 // planDisruptions returns the disruptions of each lifecycle, by phase.
-func planDisruptions(baseline []phaseResult) (names []string, disruptions map[string][][]disruption) {
+func (c *campaign) planDisruptions(
+	baseline []phaseResult,
+) (names []string, disruptions map[string][][]disruption) {
 	disruptions = map[string][][]disruption{}
 	add := func(name string, run []disruption) {
 		if disruptions[name] == nil {
@@ -115,27 +128,33 @@ func planDisruptions(baseline []phaseResult) (names []string, disruptions map[st
 		for n, kills := range distributeKills(run.Points, lifecycles) {
 			add(fmt.Sprint("kills-", n+1), kills)
 		}
-		for seed := range uint64(*chaosSeeds) {
+		for seed := range uint64(*chaosSeeds / c.seedShare) {
 			add(fmt.Sprint("seed-", seed+1), randomDisruptions(rand.New(rand.NewPCG(seed+1, uint64(i))), run.Points))
 		}
 	}
 	return names, disruptions
 }
 
-// openCampaign returns a campaign with a folder for this build, since a result does not carry over to another.
-func openCampaign(t *testing.T) *campaign {
-	c := &campaign{dir: t.TempDir(), results: map[string][]phaseResult{}}
-	if *chaosDir != "" {
-		hash := sha256.New()
-		for _, path := range []string{programPath("eksflow-worker"), programPath("eksflow-sandbox"), os.Args[0]} {
-			data, err := os.ReadFile(path)
-			require.NoError(t, err)
-			hash.Write(data)
-		}
-		c.dir = filepath.Join(*chaosDir, fmt.Sprintf("%.6x", hash.Sum(nil)))
-		require.NoError(t, os.MkdirAll(c.dir, 0o700))
-	}
+func openCampaign(t *testing.T, l life) *campaign {
+	c := &campaign{life: l, dir: filepath.Join(resultsDir(t), l.name), results: map[string][]phaseResult{}}
+	require.NoError(t, os.MkdirAll(c.dir, 0o700))
 	return c
+}
+
+// resultsDir returns a folder for this build, since a result does not carry over to another.
+func resultsDir(t *testing.T) string {
+	if *chaosDir == "" {
+		return t.TempDir()
+	}
+	hash := sha256.New()
+	for _, path := range []string{programPath("eksflow-worker"), programPath("eksflow-sandbox"), os.Args[0]} {
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		hash.Write(data)
+	}
+	dir := filepath.Join(*chaosDir, fmt.Sprintf("%.6x", hash.Sum(nil)))
+	require.NoError(t, os.MkdirAll(dir, 0o700))
+	return dir
 }
 
 // loadResult loads a lifecycle's result from an earlier invocation, and reports whether there was one.
@@ -151,14 +170,16 @@ func (c *campaign) loadResult(t *testing.T, name string) bool {
 }
 
 func (c *campaign) runLifecycle(t *testing.T, name string, baseline []phaseResult, disruptions [][]disruption) {
-	r := &chaosHarness{harness: newHarness(t)}
+	r := &chaosHarness{harness: c.newHarness(t)}
 	r.startTemporal = r.privateTemporal()
 	r.server = r.startTemporal()
 	require.NoError(t, sandbox.control.SetBehavior(r.ctx, r.name, withoutTokenReplay(scenario.Cluster{}).Behavior))
 	r.addWorker()
+	snapshot := func() []string { return c.snapshot(r.harness) }
+	first := snapshot()
 	var outcomes []phaseResult
-	for i, run := range lifecycle {
-		t.Logf("%s: %s; to replay: make chaos ONLY=%s", r.name, run.name, name)
+	for i, run := range c.phases {
+		t.Logf("%s: %s; to replay: make chaos ONLY=%s", r.name, run.name, c.nameOf(name))
 		if run.prepare != nil {
 			run.prepare(r.harness)
 		}
@@ -184,10 +205,16 @@ func (c *campaign) runLifecycle(t *testing.T, name string, baseline []phaseResul
 			got.Points = slices.SortedFunc(slices.Values(withLaterWrites(seen.points)), func(a, b writePoint) int {
 				return strings.Compare(a.String(), b.String())
 			})
-			got.State = r.stableSnapshot(nil)
+			if c.skipsPoint != nil {
+				got.Points = slices.DeleteFunc(got.Points, c.skipsPoint)
+			}
+			got.State = stableSnapshot(snapshot, nil)
+			if run.check != nil {
+				run.check(t, first, got.State)
+			}
 		} else {
 			assert.Equal(t, baseline[i].Effects, got.Effects)
-			assert.Equal(t, baseline[i].State, r.stableSnapshot(baseline[i].State))
+			assert.Equal(t, baseline[i].State, stableSnapshot(snapshot, baseline[i].State))
 		}
 		outcomes = append(outcomes, got)
 	}
@@ -203,11 +230,11 @@ func (c *campaign) runLifecycle(t *testing.T, name string, baseline []phaseResul
 
 // stableSnapshot waits until the snapshot equals want, so that evicted pods can start again. If want is nil, it waits
 // until the snapshot stops changing.
-func (h *harness) stableSnapshot(want []string) []string {
-	state := h.snapshot()
+func stableSnapshot(snapshot func() []string, want []string) []string {
+	state := snapshot()
 	for last, deadline := want,
 		time.Now().Add(30*time.Second); !slices.Equal(state, last) &&
-		time.Now().Before(deadline); state = h.snapshot() {
+		time.Now().Before(deadline); state = snapshot() {
 		if want == nil {
 			last = state
 		}
@@ -226,7 +253,7 @@ func (r *chaosHarness) runDisrupted(phase lifecyclePhase, disruptions []disrupti
 	triggered := make(chan int, len(disruptions))
 	happened := make([]bool, len(disruptions))
 	for i, d := range disruptions {
-		d.fault.UserAgent = strings.ReplaceAll(d.fault.UserAgent, anyCluster, r.name)
+		d.fault.UserAgent = strings.NewReplacer(anyCluster, r.name, anyAccount, r.account).Replace(d.fault.UserAgent)
 		if faults[i] = r.addFault(d.fault); d.onHit != nil {
 			go func() {
 				if sandbox.control.WaitForHold(ctx, faults[i].id) == nil {
@@ -268,7 +295,7 @@ func (c *campaign) printTable(t *testing.T, names []string) {
 	row := func(title string, count func(run int) int) {
 		total := 0
 		fmt.Fprint(&table, "| ", title)
-		for run := range lifecycle {
+		for run := range c.phases {
 			total += count(run)
 			fmt.Fprint(&table, " | ", count(run))
 		}
@@ -288,10 +315,10 @@ func (c *campaign) printTable(t *testing.T, names []string) {
 		return func(name string, run int) int { return c.results[name][run].FaultCounts[kind] }
 	}
 	table.WriteString("|")
-	for _, run := range lifecycle {
+	for _, run := range c.phases {
 		table.WriteString(" | " + run.name)
 	}
-	table.WriteString(" | all |\n" + strings.Repeat("|---", len(lifecycle)+2) + "|\n")
+	table.WriteString(" | all |\n" + strings.Repeat("|---", len(c.phases)+2) + "|\n")
 	row("Points to kill at, from the clean run", func(run int) int { return len(c.results["clean"][run].Points) })
 	row(killBefore, sum("kills-", occurred(killBefore)))
 	row(killAfter, sum("kills-", occurred(killAfter)))

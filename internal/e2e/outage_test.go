@@ -55,7 +55,7 @@ func TestRandomUpgradesNeverCallAnOutageASuccess(t *testing.T) {
 func testRandomUpgrades(t *testing.T) {
 	folder := t.TempDir()
 	if *outageCount > 1 {
-		folder = openCampaign(t).dir // One seed is a replay, whatever became of it before.
+		folder = resultsDir(t) // One seed is a replay, whatever became of it before.
 	}
 	results := openOutageResults(t, filepath.Join(folder, "outages.jsonl"))
 	t.Cleanup(func() {
