@@ -101,4 +101,7 @@ func TestPoliciesSeeResourcesAndTheirTags(t *testing.T) {
 	requireAPIError(t, failure(roles.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: new("theirs")})),
 		"AccessDenied", "")
 	require.NoError(t, failure(roles.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: new("web")})))
+
+	must(a.iam.DeleteUserPolicy(ctx, &iam.DeleteUserPolicyInput{UserName: new("limited"), PolicyName: new("own")}))(t)
+	require.NoError(t, failure(roles.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: new("theirs")})))
 }

@@ -12,6 +12,7 @@ import (
 // iamHandlers serve the operations that need the sandbox's own identities, which moto does not know.
 var iamHandlers = map[string]func(*authorizer, *awsapi.Call) (awsapi.Reply, error){
 	"PutUserPolicy":           (*authorizer).putPolicy,
+	"DeleteUserPolicy":        (*authorizer).deletePolicy,
 	"SimulatePrincipalPolicy": (*authorizer).simulate,
 }
 
@@ -21,8 +22,20 @@ func (a *authorizer) putPolicy(call *awsapi.Call) (awsapi.Reply, error) {
 	if err != nil {
 		return awsapi.Reply{}, awsapi.Errorf(http.StatusBadRequest, "MalformedPolicyDocument", "%v", err)
 	}
-	principal := "arn:aws:iam::" + call.Caller.Account + ":user/" + form.Get("UserName")
-	a.directory.PutPolicy(principal, form.Get("PolicyName"), policy)
+	a.directory.PutPolicy(userARN(call), form.Get("PolicyName"), policy)
+	return emptyReply(call)
+}
+
+func (a *authorizer) deletePolicy(call *awsapi.Call) (awsapi.Reply, error) {
+	a.directory.DeletePolicy(userARN(call), call.Form().Get("PolicyName"))
+	return emptyReply(call)
+}
+
+func userARN(call *awsapi.Call) string {
+	return "arn:aws:iam::" + call.Caller.Account + ":user/" + call.Form().Get("UserName")
+}
+
+func emptyReply(call *awsapi.Call) (awsapi.Reply, error) {
 	return awsapi.XML(struct{ XMLName xml.Name }{xml.Name{Local: call.Operation + "Response"}})
 }
 
