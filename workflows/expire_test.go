@@ -169,6 +169,14 @@ func TestTimersTeardownDeletesOnlyItsPreview(t *testing.T) {
 	}
 }
 
+func TestTimersDryRunMakesNoPlanForALaterCluster(t *testing.T) {
+	c := newClusters()
+	c.previews = []ttl.State{{Cluster: &ttl.Resource{}}}
+	in := api.TeardownInput{Cluster: shop, RunOptions: api.RunOptions{DryRun: true}}
+	in.Preview = "a"
+	require.Nil(t, execute(t, c.newEnv(t, monday), api.TeardownClusterType, in, api.OutcomeDone).Plan)
+}
+
 func TestTimerStartsBeforeAnythingIsCreated(t *testing.T) {
 	start := ttl.Start.New(plan.ThisCluster, ttl.Intent{TTL: api.Duration(time.Hour)}, api.Change{Title: "ttl"})
 	c := withPlans([]api.Action{action(plan.CreateCluster, "cluster"), start})

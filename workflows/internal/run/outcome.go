@@ -17,6 +17,8 @@ func (r *Run) succeed() {
 	s := &r.Status
 	success := r.SuccessMessage
 	onlyReads := s.Spec != nil || s.Inventory != nil || s.Live != nil
+	// A timer's dry run makes no plan if its preview is gone.
+	planned := r.Options.DryRun && s.Plan != nil
 	switch {
 	case onlyReads && len(s.Attention) == 0:
 		s.Outcome = api.OutcomeDone
@@ -24,10 +26,10 @@ func (r *Run) succeed() {
 	case onlyReads:
 		s.Outcome = api.OutcomeNeedsAttention
 		s.Message = success + ", but not all of it."
-	case r.Options.DryRun && len(s.Plan.Blockers()) > 0:
+	case planned && len(s.Plan.Blockers()) > 0:
 		s.Outcome, s.Message = api.OutcomePlanBlocked,
 			fmt.Sprintf("Dry run: %s would stop this plan.", text.Count(len(s.Plan.Blockers()), "blocker"))
-	case r.Options.DryRun:
+	case planned:
 		s.Outcome, s.Message = api.OutcomePlanned,
 			fmt.Sprintf("Dry run: %s to make. Nothing was changed.", text.Count(len(s.Plan.Actions), "change"))
 	case len(s.Attention) > 0:
