@@ -193,11 +193,11 @@ func (c *converter) setDefaultIdentity(f *field, addon *api.Addon, asPodIdentity
 		return p.Namespace == namespace && p.ServiceAccount == account
 	})
 	role := api.Role{Name: addon.Name, PolicyARNs: []string{c.managedPolicy(policy)}}
+	if addon.Name == vpcCNI && c.isIPv6() {
+		role.PolicyARNs = nil // AWS has no managed policy for IPv6, so an apply gives the role an inline one.
+	}
 	switch {
 	case hasPodIdentity, slices.Contains(addonsWithoutRole, addon.Name):
-	case addon.Name == vpcCNI && c.isIPv6():
-		f.note(Changed, "AWS has no managed policy for "+vpcCNI+" on IPv6; give the add-on a role with the "+
-			"policy from the EKS User Guide")
 	case asPodIdentity && policy == "":
 		f.note(Changed, "its recommended policies are not known offline, so it has no role; set its "+
 			"podIdentityAssociations, from: aws eks describe-addon-configuration")

@@ -268,6 +268,12 @@ iam:
 	requireYAML(t, "[{name: vpc-cni, serviceAccountRoleArn: "+role+"}, {name: aws-ebs-csi-driver}]", cluster.Addons[:2])
 }
 
+func TestCNIOnIPv6DoesNotGetThePolicyForIPv4(t *testing.T) {
+	cluster, _ := convertValid(t, head+ownVPC+"kubernetesNetworkConfig: {ipFamily: IPv6}\niam: {withOIDC: true}")
+	require.EqualValues(t, "ipv6", cluster.KubernetesNetworkConfig.IPFamily)
+	require.Contains(t, cluster.IAM.Roles, api.Role{Name: cluster.Addons[0].ServiceAccountRoleARN})
+}
+
 func TestGovCloudGetsItsOwnPoliciesAndNoMetricsServer(t *testing.T) {
 	_, result := convertValid(t,
 		header+"metadata: {name: shop, region: us-gov-west-1}\niam: {withOIDC: true}\n"+withWeb)
