@@ -55,9 +55,9 @@ type Permission struct {
 	PassedTo string
 	// Template is the ARN of the launch template that the call launches.
 	Template string
-	// OwnTags are some of the resource's tags, which a create also sends. Boundary is a role's permissions boundary.
-	OwnTags  map[string]string
-	Boundary string
+	// RequestTags are the tags that a create sends. Boundary is a role's permissions boundary.
+	RequestTags map[string]string
+	Boundary    string
 }
 
 // Simulator asks IAM's policy simulator about a session's own identity.
@@ -147,9 +147,8 @@ func (s *Simulator) contextEntries(p Permission) []types.ContextEntry {
 	for _, key := range slices.Sorted(maps.Keys(p.Tags)) {
 		add("aws:ResourceTag/"+key, types.ContextKeyTypeEnumString, p.Tags[key])
 	}
-	for _, key := range slices.Sorted(maps.Keys(p.OwnTags)) {
-		add("aws:ResourceTag/"+key, types.ContextKeyTypeEnumString, p.OwnTags[key])
-		add("aws:RequestTag/"+key, types.ContextKeyTypeEnumString, p.OwnTags[key])
+	for _, key := range slices.Sorted(maps.Keys(p.RequestTags)) {
+		add("aws:RequestTag/"+key, types.ContextKeyTypeEnumString, p.RequestTags[key])
 	}
 	if p.Boundary != "" {
 		add("iam:PermissionsBoundary", types.ContextKeyTypeEnumString, p.Boundary)
@@ -197,6 +196,8 @@ func mayHaveConditionKey(action, key string, tagsKnown bool) bool {
 		return false // The first is given wherever it applies, and the second is for service-linked roles.
 	case key == "ec2:createaction":
 		return operation == "CreateTags"
+	case key == "ec2:launchtemplate", key == "ec2:islaunchtemplateresource":
+		return operation == "RunInstances" || operation == "CreateFleet" || operation == "CreateTags"
 	case slices.Contains(serviceKeyPrefixes, prefix):
 		return prefix == service
 	case strings.HasPrefix(key, "aws:resourcetag/"):

@@ -21,6 +21,9 @@ type PermissionsRequest struct {
 	HealthChecks []api.HealthCheck
 	Waivers      []string
 	DryRun       bool
+	// Network and IAM are what eksflow has created around the cluster, if that was read.
+	Network plan.Network
+	IAM     plan.IAM
 }
 
 // Permissions asks AWS and Kubernetes whether the worker may make the calls that a plan needs. It adds its findings to

@@ -46,28 +46,53 @@ func (a *awsChecker) checkCreatedAction(ctx context.Context) (known bool) {
 		plan.DeleteDuplicates.Is(a.action)
 }
 
-// simulateOnCreated checks actions on a resource that has eksflow's tags, or gets them from the call. Its other tags
-// are not known.
-func (a *awsChecker) simulateOnCreated(ctx context.Context, resource, boundary string, actions ...string) {
-	tags := map[string]string{spec.OwnedTag: "true", spec.ClusterTag: a.Plan.Cluster.ARN}
+// simulateOnCreated checks actions on a resource with its tags. Without them, a statement about any other tag would
+// leave the simulator with no verdict.
+func (a *awsChecker) simulateOnCreated(ctx context.Context, resource, id string, actions ...string) {
 	if len(actions) > 0 {
-		a.simulate(ctx, aws.Permission{Actions: actions, Resource: resource, OwnTags: tags, Boundary: boundary})
+		a.simulate(ctx, aws.Permission{Actions: actions, Resource: resource, Tags: a.tagsOf(id, nil)})
 	}
+}
+
+// simulateWithTags is simulateOnCreated for actions that also send tags.
+func (a *awsChecker) simulateWithTags(ctx context.Context, p aws.Permission, id string, sent map[string]string) {
+	p.Tags, p.RequestTags, p.TagKeys = a.tagsOf(id, sent), sent, spec.SortedKeys(sent)
+	a.simulate(ctx, p)
+}
+
+// tagsOf returns the tags of the network part, role or provider with an ID, or ifNew if there is none.
+func (a *awsChecker) tagsOf(id string, ifNew map[string]string) map[string]string {
+	if part := a.Network.ByID(id); part != nil {
+		return part.Tags
+	}
+	for _, role := range a.IAM.Roles {
+		if role.ARN == id {
+			return role.Tags
+		}
+	}
+	for _, provider := range a.IAM.Providers {
+		if provider.ARN == id {
+			return provider.Tags
+		}
+	}
+	return ifNew
 }
 
 func (a *awsChecker) putNetworkPart(ctx context.Context, part plan.NetworkIntent) {
 	needs := ec2Permissions[part.Kind]
-	actions := slices.Clone(needs.finish)
-	if a.Plan.NetworkIDs[part.Name] == "" {
-		actions = append(actions, needs.create)
+	resource := a.regionalARN("ec2", needs.arnType+"/*")
+	if id := a.Plan.NetworkIDs[part.Name]; id != "" {
+		a.simulateOnCreated(ctx, resource, id, needs.finish...)
+		return
 	}
-	a.simulateOnCreated(ctx, a.regionalARN("ec2", needs.arnType+"/*"), "", actions...)
+	actions := slices.Concat([]string{needs.create}, needs.finish)
+	a.simulateWithTags(ctx, aws.Permission{Actions: actions, Resource: resource}, "", part.Tags)
 }
 
 func (a *awsChecker) deleteNetworkParts(ctx context.Context, removal plan.NetworkRemoval) {
 	for _, part := range removal.Parts {
 		needs := ec2Permissions[part.Kind]
-		a.simulateOnCreated(ctx, a.regionalARN("ec2", needs.arnType+"/*"), "", needs.remove...)
+		a.simulateOnCreated(ctx, a.regionalARN("ec2", needs.arnType+"/*"), part.ID, needs.remove...)
 	}
 }
 
@@ -84,7 +109,9 @@ func (a *awsChecker) putRole(ctx context.Context, role plan.RoleIntent) {
 			actions = append(actions, action)
 		}
 	}
-	a.simulateOnCreated(ctx, role.ARN, role.Boundary, plan.SortedUnique(actions)...)
+	a.simulateWithTags(ctx,
+		aws.Permission{Actions: plan.SortedUnique(actions), Resource: role.ARN, Boundary: role.Boundary},
+		role.ARN, role.Tags)
 }
 
 // roleDeleteActions has the action that takes each kind of thing off a role, or deletes the role.
@@ -97,18 +124,20 @@ func (a *awsChecker) deleteRole(ctx context.Context, arn string) {
 	for _, deletion := range a.action.Deletes.Objects {
 		actions = appendUnique(actions, roleDeleteActions[api.AWSResourceKind(deletion.Kind)])
 	}
-	a.simulateOnCreated(ctx, arn, "", actions...)
+	a.simulateOnCreated(ctx, arn, arn, actions...)
 }
 
-func (a *awsChecker) putProvider(ctx context.Context, _ map[string]string) {
+func (a *awsChecker) putProvider(ctx context.Context, tags map[string]string) {
 	// The issuer may not exist yet.
 	issuer := "oidc.eks." + a.Cluster.AWS.Region() + ".amazonaws.com/id/*"
-	a.simulateOnCreated(ctx, plan.ProviderARN(a.Plan.Cluster.ARN, issuer), "",
-		"iam:CreateOpenIDConnectProvider", "iam:TagOpenIDConnectProvider")
+	a.simulateWithTags(ctx, aws.Permission{
+		Actions:  []string{"iam:CreateOpenIDConnectProvider", "iam:TagOpenIDConnectProvider"},
+		Resource: plan.ProviderARN(a.Plan.Cluster.ARN, issuer),
+	}, "", tags)
 }
 
 func (a *awsChecker) deleteProvider(ctx context.Context, arn string) {
-	a.simulateOnCreated(ctx, arn, "", "iam:DeleteOpenIDConnectProvider")
+	a.simulateOnCreated(ctx, arn, arn, "iam:DeleteOpenIDConnectProvider")
 }
 
 // TeardownPermissions adds a finding for each permission that a teardown needs for the network and the roles, and the

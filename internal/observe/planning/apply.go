@@ -19,11 +19,7 @@ import (
 
 // Apply plans an apply. The cluster need not exist.
 func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, noKubeAccess bool) (*plan.Plan, error) {
-	var addons []string
-	for _, addon := range request.Spec.Addons {
-		addons = append(addons, addon.Name)
-	}
-	live, err := readLive(ctx, attempt, noKubeAccess, addons...)
+	live, err := readForFile(ctx, attempt, request, noKubeAccess)
 	upgrading := request.Spec.Version > cmp.Or(request.Progress.Began, live.Version)
 	if err == nil && upgrading && live.Exists && !live.NoKubeAccess {
 		err = attempt.ReadCompute(ctx, &live.State, api.UpgradeOptions{UpgradeStrategy: request.UpgradeStrategy})
@@ -38,9 +34,6 @@ func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, no
 	}
 	if err == nil && request.Prune && request.Progress.Began == 0 {
 		err = planRemovals(ctx, attempt, live.Inventory, request.Items)
-	}
-	if err == nil {
-		err = readNetworkAndIAM(ctx, attempt, request, &live)
 	}
 	if err != nil {
 		return nil, err
@@ -62,15 +55,26 @@ func Apply(ctx context.Context, attempt *step.Attempt, request apply.Request, no
 	if err := checkHooks(ctx, attempt, p, request.Hooks, waivers); err != nil {
 		return nil, err
 	}
-	return p, checkPermissions(ctx, attempt, p, live.State, request.HealthChecks, waivers)
+	return p, checkPermissions(ctx, attempt, p, live, request.HealthChecks, waivers)
 }
 
-func readNetworkAndIAM(ctx context.Context, attempt *step.Attempt, request apply.Request, live *plan.Live) error {
-	if err := attempt.ReadNetwork(ctx, live, request.Spec); err != nil || request.Spec.IAM == nil {
-		return err
+// readForFile reads the cluster, with the add-on versions, the network and the roles that its file asks for.
+func readForFile(
+	ctx context.Context, attempt *step.Attempt, request apply.Request, noKubeAccess bool,
+) (plan.Live, error) {
+	var addons []string
+	for _, addon := range request.Spec.Addons {
+		addons = append(addons, addon.Name)
 	}
-	wanted := slices.Collect(maps.Values(apply.RoleARNs(request.Spec, live.Identity.ARN)))
-	return attempt.ReadIAM(ctx, live, wanted, request.Prune)
+	live, err := readLive(ctx, attempt, noKubeAccess, addons...)
+	if err == nil {
+		err = attempt.ReadNetwork(ctx, &live, request.Spec)
+	}
+	if err == nil && request.Spec.IAM != nil {
+		wanted := slices.Collect(maps.Values(apply.RoleARNs(request.Spec, live.Identity.ARN)))
+		err = attempt.ReadIAM(ctx, &live, wanted, request.Prune)
+	}
+	return live, err
 }
 
 // ClusterFile returns a live cluster as a cluster file, and notes on what the file leaves out.

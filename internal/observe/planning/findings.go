@@ -76,15 +76,15 @@ func checkReplacements(
 // checkPermissions adds a finding for each permission that the plan needs and the worker lacks, and for each metric
 // gate that does not pass.
 func checkPermissions(
-	ctx context.Context, attempt *step.Attempt, p *plan.Plan, state plan.State, healthChecks []api.HealthCheck,
+	ctx context.Context, attempt *step.Attempt, p *plan.Plan, live plan.Live, healthChecks []api.HealthCheck,
 	waivers []string,
 ) error {
 	if err := checkMetricGates(ctx, attempt, p, healthChecks, waivers); err != nil {
 		return err
 	}
 	return preflight.Permissions(ctx, preflight.PermissionsRequest{
-		Cluster: &attempt.Cluster, Plan: p, State: state, DryRun: attempt.DryRun,
-		HealthChecks: healthChecks, Waivers: waivers,
+		Cluster: &attempt.Cluster, Plan: p, State: live.State, DryRun: attempt.DryRun,
+		HealthChecks: healthChecks, Waivers: waivers, Network: live.Network, IAM: live.IAM,
 	})
 }
 

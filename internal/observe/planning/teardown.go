@@ -34,6 +34,7 @@ func Teardown(
 	p := teardown.Plan(options, state)
 	return p, preflight.TeardownPermissions(ctx, preflight.PermissionsRequest{
 		Cluster: &attempt.Cluster, Plan: p, DryRun: attempt.DryRun, Waivers: options.Waive,
+		Network: state.Network, IAM: state.IAM,
 	})
 }
 

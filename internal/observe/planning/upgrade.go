@@ -65,5 +65,5 @@ func checkHops(
 	if err := checkHooks(ctx, attempt, p, request.Hooks, waivers); err != nil {
 		return err
 	}
-	return checkPermissions(ctx, attempt, p, state, request.HealthChecks, waivers)
+	return checkPermissions(ctx, attempt, p, plan.Live{State: state}, request.HealthChecks, waivers)
 }
