@@ -144,14 +144,20 @@ func (c Client) Delete(ctx context.Context, arn string) (kept string, _ error) {
 const profileTag = spec.TagPrefix + "deleting-profile"
 
 func (c Client) deleteProfile(ctx context.Context, profile, role string) error {
-	tags := tagList(map[string]string{spec.ClusterTag: c.clusterARN, profileTag: profile})
-	if _, err := c.iam.TagRole(ctx, &iam.TagRoleInput{RoleName: &role, Tags: tags}); err != nil {
-		return err
+	out, err := c.iam.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &profile})
+	if err != nil {
+		return ignoreNotFound(err)
 	}
-	_, err := c.iam.RemoveRoleFromInstanceProfile(ctx,
-		&iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &profile, RoleName: &role})
-	if ignoreNotFound(err) == nil {
-		_, err = c.iam.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &profile})
+	if len(out.InstanceProfile.Roles) > 0 {
+		tags := tagList(map[string]string{spec.ClusterTag: c.clusterARN, profileTag: profile})
+		if _, err := c.iam.TagRole(ctx, &iam.TagRoleInput{RoleName: &role, Tags: tags}); err != nil {
+			return err
+		}
+		in := &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &profile, RoleName: &role}
+		if _, err := c.iam.RemoveRoleFromInstanceProfile(ctx, in); ignoreNotFound(err) != nil {
+			return err
+		}
 	}
+	_, err = c.iam.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &profile})
 	return ignoreNotFound(err)
 }
