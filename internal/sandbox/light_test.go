@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,7 +16,7 @@ import (
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
 )
 
-func TestLightClustersShareKubernetesAndNothingElse(t *testing.T) {
+func TestLightClustersShareNodesButNotLoginsOrSystemConfigMaps(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	ownerARN, owner := newUser(t, "light-owner")
@@ -39,6 +40,14 @@ func TestLightClustersShareKubernetesAndNothingElse(t *testing.T) {
 		require.True(t, apierrors.IsUnauthorized(err), "%s: %v", why, err)
 	}
 
+	record := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: "record", Namespace: "kube-system"},
+		Data:       map[string]string{"about": "kube-system/coredns"},
+	}
+	must(a.CoreV1().ConfigMaps("kube-system").Create(ctx, record, metav1.CreateOptions{}))(t)
+	_, err := b.CoreV1().ConfigMaps("kube-system").Get(ctx, "record", metav1.GetOptions{})
+	require.True(t, apierrors.IsNotFound(err), "another cluster's ConfigMap: %v", err)
+
 	update := must(eksClient().
 		UpdateClusterVersion(ctx, &eks.UpdateClusterVersionInput{Name: new("light-a"), Version: new("1.34")}))(t).Update
 	require.Equal(t, types.UpdateStatusSuccessful, waitForUpdate(t, eks.DescribeUpdateInput{
@@ -47,6 +56,9 @@ func TestLightClustersShareKubernetesAndNothingElse(t *testing.T) {
 	require.Contains(t, must(a.Discovery().ServerVersion())(t).GitVersion, "v1.34.")
 	require.Contains(t,
 		must(a.CoreV1().Nodes().List(ctx, metav1.ListOptions{}))(t).Items[0].Status.NodeInfo.KubeletVersion, "v1.34.")
+	kept := must(a.CoreV1().ConfigMaps("kube-system").Get(ctx, "record", metav1.GetOptions{}))(t)
+	require.Equal(t, "kube-system", kept.Namespace)
+	require.Equal(t, record.Data, kept.Data)
 	require.Contains(t, must(b.Discovery().ServerVersion())(t).GitVersion, "v1.33.")
 	require.Equal(t, "1.33", *describeCluster(t, "light-b").Version)
 

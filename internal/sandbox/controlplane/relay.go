@@ -17,6 +17,8 @@ type relay struct {
 	tenant string
 	find   func(ctx context.Context, version string) (*Plane, error)
 	proxy  atomic.Pointer[httputil.ReverseProxy]
+	// configMaps serves the relay's own ConfigMaps in kube-system. They stay on its first server at every version.
+	configMaps atomic.Pointer[httputil.ReverseProxy]
 }
 
 // NewRelay prepares a plane that has its own address and credentials, but no programs or data. Run points it
@@ -41,7 +43,16 @@ func (p *Plane) relayTo(ctx context.Context, version string) error {
 	if err != nil {
 		return err
 	}
-	p.relay.proxy.Store(&httputil.ReverseProxy{
+	own := namespaceMapper{next: transport, client: shared.Client, namespace: "cm-" + p.id}
+	p.relay.configMaps.CompareAndSwap(nil, p.newProxy(shared, own))
+	p.relay.proxy.Store(p.newProxy(shared, transport))
+	p.version.Store(&version)
+	p.ready.Store(true)
+	return nil
+}
+
+func (p *Plane) newProxy(shared *Plane, transport http.RoundTripper) *httputil.ReverseProxy {
+	return &httputil.ReverseProxy{
 		Transport: transport, ErrorLog: log.New(io.Discard, "", 0), // a client that disconnects is not worth logging
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host, _ = strings.Cut(shared.Config.Host, "://")
@@ -52,14 +63,15 @@ func (p *Plane) relayTo(ctx context.Context, version string) error {
 				r.Out.Header.Set("Authorization", "Bearer "+token+"#"+p.relay.tenant)
 			}
 		},
-	})
-	p.version.Store(&version)
-	p.ready.Store(true)
-	return nil
+	}
 }
 
 func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	if proxy := r.proxy.Load(); proxy != nil {
+	proxy := r.proxy.Load()
+	if isForSystemConfigMaps(request) {
+		proxy = r.configMaps.Load()
+	}
+	if proxy != nil {
 		proxy.ServeHTTP(w, request)
 		return
 	}
