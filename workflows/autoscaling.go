@@ -61,8 +61,8 @@ func (g *groupRoll) Next(ctx workflow.Context, s run.Step) (done bool, err error
 }
 
 // ReplaceWaves is the child workflow in which a long run rolls an Auto Scaling group.
-func ReplaceWaves(ctx workflow.Context, part run.Part[*groupRoll]) (run.PartResult[*groupRoll], error) {
-	return run.ExecutePart(ctx, part)
+func ReplaceWaves(ctx workflow.Context, in run.ChildInput[*groupRoll]) (run.ChildResult[*groupRoll], error) {
+	return run.ExecuteChild(ctx, in)
 }
 
 // removeWave drains a wave's nodes, and terminates them only after their pods are Ready elsewhere.

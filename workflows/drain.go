@@ -50,8 +50,8 @@ func drainNodeGroup(ctx workflow.Context, s run.Step, old plan.Retirement) error
 }
 
 // DrainWaves is the child workflow in which a long run drains a managed group.
-func DrainWaves(ctx workflow.Context, part run.Part[*groupDrain]) (run.PartResult[*groupDrain], error) {
-	return run.ExecutePart(ctx, part)
+func DrainWaves(ctx workflow.Context, in run.ChildInput[*groupDrain]) (run.ChildResult[*groupDrain], error) {
+	return run.ExecuteChild(ctx, in)
 }
 
 // Next drains one wave. After the last it lists the nodes again, since an autoscaler may add one or somebody may

@@ -257,9 +257,13 @@ func (c *clusters) failAlways(activity string, err error) {
 	c.hooks[activity] = func() error { return err }
 }
 
-// cancelDuring cancels the run while the next call of an activity is running.
+// endOf names the hook that runs after an activity has made its changes, and before it returns.
+func endOf(activity string) string { return "end of " + activity }
+
+// cancelDuring cancels the run at the end of the next call of an activity. Unlike Temporal, the test environment does
+// not wait for a cancelled activity, so an earlier cancel would race its changes.
 func (c *clusters) cancelDuring(activity string) {
-	c.once(activity, func() error {
+	c.once(endOf(activity), func() error {
 		c.env.CancelWorkflow()
 		return nil
 	})
@@ -309,10 +313,15 @@ func (h *hookRunner) InterceptActivity(
 }
 
 func (h *hookRunner) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
-	if err := h.clusters.runHook(activity.GetInfo(ctx).ActivityType.Name); err != nil {
+	name := activity.GetInfo(ctx).ActivityType.Name
+	if err := h.clusters.runHook(name); err != nil {
 		return nil, err
 	}
-	return h.Next.ExecuteActivity(ctx, in)
+	result, err := h.Next.ExecuteActivity(ctx, in)
+	if failed := h.clusters.runHook(endOf(name)); failed != nil {
+		return nil, failed
+	}
+	return result, err
 }
 
 func (c *clusters) runHook(activity string) error {

@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"slices"
-	"strings"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -31,11 +30,5 @@ func (u *upgradeRun) addons() run.Stage {
 
 func (u *upgradeRun) updateAddon(ctx workflow.Context, s run.Step, update *plan.VersionUpdate) error {
 	fillInValues(&update.Settings, update.Name, u.fileAddons)
-	err := s.UpdateEKS(ctx, u.Timeouts.Addon, acts.StartAddonUpdate, update)
-	// After a failure the run stays open until the other updates end, and its status must not list this one among them.
-	_, message := run.DescribeError(err)
-	u.Status.StillRunning = slices.DeleteFunc(u.Status.StillRunning, func(op api.Operation) bool {
-		return strings.HasPrefix(message, op.String()+" ended ")
-	})
-	return err
+	return s.UpdateEKS(ctx, u.Timeouts.Addon, acts.StartAddonUpdate, update)
 }

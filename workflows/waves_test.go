@@ -35,15 +35,15 @@ func withAnyHistory(t *testing.T, test func(*testing.T, *clusters, *testEnv, api
 			c, in := shopOfFive()
 			env := c.newEnv(t, monday)
 			env.SetCurrentHistoryLength(events)
-			parts := 0
-			countPart := func(info *workflow.Info, _ workflow.Context, _ converter.EncodedValues) {
+			children := 0
+			countChild := func(info *workflow.Info, _ workflow.Context, _ converter.EncodedValues) {
 				if protocol.IsPartType(info.WorkflowType.Name) {
-					parts++
+					children++
 				}
 			}
-			env.SetOnChildWorkflowStartedListener(countPart)
+			env.SetOnChildWorkflowStartedListener(countChild)
 			test(t, c, env, in)
-			require.Equal(t, events > 0, parts > 0)
+			require.Equal(t, events > 0, children > 0)
 		})
 	}
 }

@@ -22,18 +22,18 @@ type part struct {
 	onDemand bool
 }
 
-// parts are in the order of their rows. Those that share a round mostly wait, for the sandbox or for a rate limit. The
-// listing runs alone because it would see the other parts' clusters.
+// parts are in the order of their rows. Those that share a round mostly wait, or measure no time. The listing runs
+// alone because it would see the other parts' clusters.
 var parts = []part{
 	{name: "waves", measure: (*bench).measureWaves, round: 0},
 	{name: "managed", measure: (*bench).measureManaged, round: 1},
-	{name: "memory", measure: (*bench).measureMemory, round: 4},
 	{name: "race", measure: (*bench).measureRace, round: 1, lane: 1},
 	{name: "scale", measure: (*bench).measureScale, round: 2},
 	{name: "items", measure: (*bench).measureUnchangedApply, round: 2, lane: 1},
-	{name: "resume", measure: (*bench).measureResume, round: 2, lane: 1},
+	{name: "memory", measure: (*bench).measureMemory, round: 2, lane: 1},
+	{name: "resume", measure: (*bench).measureResume, round: 1, lane: 1},
 	{name: "clusters", measure: (*bench).measureListing, round: 3},
-	{name: "health", measure: (*bench).measureHealthWatch, round: 5, onDemand: true},
+	{name: "health", measure: (*bench).measureHealthWatch, round: 4, onDemand: true},
 }
 
 // pickParts returns the parts with those names or, if there are none, all that are not on demand.

@@ -18,8 +18,8 @@ import (
 // stragglerWait is how long a wave waits for the rest of its new nodes, after the last one that became Ready.
 const stragglerWait = 30 * time.Second
 
-// waveSearch is one attempt's work towards an Auto Scaling group's next wave.
-type waveSearch struct {
+// wavePlanner is one attempt's work towards an Auto Scaling group's next wave.
+type wavePlanner struct {
 	launcher
 	canary bool
 	// ready is the most replacements that have been Ready, and readyAt when that was first seen.
@@ -33,7 +33,7 @@ type waveSearch struct {
 // it is the canary. It also asks for the following wave's nodes, which boot meanwhile. It returns nil when no old node
 // is left and the group is back to its own size.
 func Surge(ctx context.Context, attempt *step.Attempt, update plan.VersionUpdate, canary bool) (*Wave, error) {
-	w := &waveSearch{launcher: newLauncher(&roll{Attempt: attempt, update: update}), canary: canary}
+	w := &wavePlanner{launcher: newLauncher(&roll{Attempt: attempt, update: update}), canary: canary}
 	if err := attempt.Wait(ctx, func() error { return w.advance(ctx) }); err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func Surge(ctx context.Context, attempt *step.Attempt, update plan.VersionUpdate
 }
 
 // advance takes the next step. It returns a problem.NotYet until the wave is chosen, or there is none.
-func (w *waveSearch) advance(ctx context.Context) error {
+func (w *wavePlanner) advance(ctx context.Context) error {
 	if err := w.refresh(ctx); err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (w *waveSearch) advance(ctx context.Context) error {
 func (r *roll) maxSurge() int { return r.update.MaxSurge.Of(r.state.instancesFor(r.surge.size)) }
 
 // limit returns the most old nodes that the wave may have.
-func (w *waveSearch) limit() int {
+func (w *wavePlanner) limit() int {
 	if w.canary {
 		return 1
 	}
@@ -90,7 +90,7 @@ func (r *roll) hasNewNode() bool {
 }
 
 // launchNextWave asks for the nodes of the wave after this one.
-func (w *waveSearch) launchNextWave(ctx context.Context) error {
+func (w *wavePlanner) launchNextWave(ctx context.Context) error {
 	if !w.hasNewNode() {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (w *waveSearch) launchNextWave(ctx context.Context) error {
 
 // awaitReplacements launches the wave's new nodes. It returns nil once they are Ready, or some are and the others are
 // not coming.
-func (w *waveSearch) awaitReplacements(ctx context.Context) error {
+func (w *wavePlanner) awaitReplacements(ctx context.Context) error {
 	want := w.limit()
 	if err := w.launch(ctx, want, nil); err != nil {
 		return err
@@ -153,7 +153,7 @@ func (r *roll) checkNewMembers() error {
 
 // choose makes the wave from old nodes whose replacements are Ready, so that every workload keeps Ready pods. Surplus
 // nodes go with them, while they have few pods.
-func (w *waveSearch) choose(ctx context.Context, surplus members) error {
+func (w *wavePlanner) choose(ctx context.Context, surplus members) error {
 	client, err := w.Kube(ctx)
 	if err != nil {
 		return err
@@ -173,9 +173,9 @@ func (w *waveSearch) choose(ctx context.Context, surplus members) error {
 		limit = 1
 	}
 	disruption := placement.NewDisruption()
-	room := w.surge.room(w.state, w.surge.counts)
+	excess := w.surge.excess(w.state, w.surge.counts)
 	replaced := members(pickAcrossZones(candidates, limit, member.zoneName, func(m member) bool {
-		return disruption.Admit(m.Name, func() bool { return room.take(m) })
+		return disruption.Admit(m.Name, func() bool { return excess.take(m) })
 	}))
 	chosen := slices.Concat(replaced, surplus.filter(func(m member) bool {
 		return disruption.Admit(m.Name, func() bool { return true })

@@ -90,29 +90,29 @@ func (s surge) follow(g groupState) surge {
 	return s
 }
 
-// room is the capacity that may be removed from a group: in each zone, and in all.
-type room struct {
+// excess is the capacity that may be removed from a group: in each zone, and in all.
+type excess struct {
 	zones  []string
 	byZone zoneSizes
 	total  int32
 }
 
-func (s surge) room(g groupState, counts func(member) bool) *room {
-	return &room{zones: g.zones, byZone: s.aboveSize(g, counts), total: s.extra(g)}
+func (s surge) excess(g groupState, counts func(member) bool) *excess {
+	return &excess{zones: g.zones, byZone: s.aboveSize(g, counts), total: s.extra(g)}
 }
 
-// take reports whether there is room to remove a member, and uses that room. A member in a zone that the group no
+// take reports whether a member may be removed, and counts it as gone. A member in a zone that the group no
 // longer has may use any zone's.
-func (r *room) take(m member) bool {
+func (e *excess) take(m member) bool {
 	zone := m.zone
-	if r.byZone[zone] < m.weight && !slices.Contains(r.zones, zone) && len(r.zones) > 0 {
-		zone = slices.MaxFunc(r.zones, func(a, b string) int { return cmp.Compare(r.byZone[a], r.byZone[b]) })
+	if e.byZone[zone] < m.weight && !slices.Contains(e.zones, zone) && len(e.zones) > 0 {
+		zone = slices.MaxFunc(e.zones, func(a, b string) int { return cmp.Compare(e.byZone[a], e.byZone[b]) })
 	}
-	if min(r.byZone[zone], r.total) < m.weight {
+	if min(e.byZone[zone], e.total) < m.weight {
 		return false
 	}
-	r.byZone[zone] -= m.weight
-	r.total -= m.weight
+	e.byZone[zone] -= m.weight
+	e.total -= m.weight
 	return true
 }
 
@@ -128,25 +128,25 @@ func (s surge) inRemovalOrder(g groupState) members {
 
 // replaceable returns the old members whose replacements are Ready.
 func (s surge) replaceable(g groupState) members {
-	return s.inRemovalOrder(g).filter(s.room(g, s.counts).take)
+	return s.inRemovalOrder(g).filter(s.excess(g, s.counts).take)
 }
 
 // expected returns how many old members have a replacement that is Ready, starting, or asked for.
 func (s surge) expected(g groupState) int {
-	room := s.room(g, s.countsOrStarts)
-	covered := len(s.inRemovalOrder(g).filter(room.take))
-	return min(covered+g.instancesFor(min(g.unfilled(), room.total)), len(g.oldMembers()))
+	excess := s.excess(g, s.countsOrStarts)
+	covered := len(s.inRemovalOrder(g).filter(excess.take))
+	return min(covered+g.instancesFor(min(g.unfilled(), excess.total)), len(g.oldMembers()))
 }
 
 // launches returns the capacity to add in each zone, so that want old members besides the leaving ones have a
 // replacement. It spreads them over the zones that have old members, but for the full ones.
 func (s surge) launches(g groupState, want int, leaving members, full []string) zoneSizes {
 	open := slices.DeleteFunc(slices.Clone(g.zones), func(zone string) bool { return slices.Contains(full, zone) })
-	room := s.room(g, s.countsOrStarts)
+	excess := s.excess(g, s.countsOrStarts)
 	spares, launches := zoneSizes{}, zoneSizes{}
 	var waiting members
 	for _, m := range s.inRemovalOrder(g) {
-		if room.take(m) {
+		if excess.take(m) {
 			spares[m.zone] += m.weight
 		} else {
 			waiting = append(waiting, m)
@@ -165,7 +165,7 @@ func (s surge) launches(g groupState, want int, leaving members, full []string) 
 		zone := g.zoneToLaunchIn(candidates, waiting, spares)
 		i := g.nextToReplace(waiting, zone)
 		// A zone that has lost a node gets that back first.
-		launches[zone] = max(launches[zone], -room.byZone[zone]) + waiting[i].weight
+		launches[zone] = max(launches[zone], -excess.byZone[zone]) + waiting[i].weight
 		spares[zone] += waiting[i].weight
 		waiting = slices.Delete(waiting, i, i+1)
 	}
@@ -193,12 +193,12 @@ func (g groupState) zoneToLaunchIn(zones []string, waiting members, spares zoneS
 // surplus returns the members that the surge added, and that none of the given old ones needs as its replacement.
 // Those that are not Ready come first, and then the newest.
 func (s surge) surplus(g groupState, old members) members {
-	room := s.room(g, s.countsOrStarts)
+	excess := s.excess(g, s.countsOrStarts)
 	for _, m := range old {
-		room.take(m)
+		excess.take(m)
 	}
 	added := g.members.filter(func(m member) bool { return !m.old && !s.predates(m) && s.countsOrStarts(m) })
-	return added.reversed().firstThose(func(m member) bool { return !m.Ready }).filter(room.take)
+	return added.reversed().firstThose(func(m member) bool { return !m.Ready }).filter(excess.take)
 }
 
 // abandoned returns the instances that the surge added, and that had not joined when the group was given another launch

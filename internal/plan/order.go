@@ -54,9 +54,12 @@ func SortedUnique[T ~string](items []T) []T {
 // VPCCNI is the name of the Amazon VPC CNI add-on.
 const VPCCNI = "vpc-cni"
 
-// InUpdateOrder returns add-ons with the networking ones first, since every other add-on relies on them.
+// InUpdateOrder returns add-ons with the base ones first, and the others by name.
 func InUpdateOrder(addons []Observed[api.Addon]) []Observed[api.Addon] {
-	rank := map[string]int{VPCCNI: -3, "kube-proxy": -2, "coredns": -1}
+	rank := map[string]int{}
+	for i, name := range BaseAddons {
+		rank[name] = i - len(BaseAddons)
+	}
 	return slices.SortedFunc(slices.Values(addons), func(a, b Observed[api.Addon]) int {
 		return cmp.Or(cmp.Compare(rank[a.ID], rank[b.ID]), cmp.Compare(a.ID, b.ID))
 	})

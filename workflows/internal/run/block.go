@@ -11,7 +11,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// StopSignal is the signal with which a fleet stops a child, and a run stops a part.
+// StopSignal is the signal with which a fleet or a long run stops its child.
 const StopSignal = "stop at a safe point"
 
 var errStopped = problem.New(problem.Stopped, "its fleet stopped it at a safe point")

@@ -7,6 +7,7 @@ import (
 
 	"github.com/eksflow/eksflow/activities"
 	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -54,7 +55,7 @@ func (s Step) UpdateEKS(ctx workflow.Context, timeout spec.Timeout, start any, a
 	s.UpdateIDs = append(s.UpdateIDs, op.UpdateID)
 	s.ShowWait(ctx, "EKS update "+op.UpdateID, timeout.Limit)
 	err := s.Schedule(ctx, AWSWait, timeout, "Wait for EKS: "+s.Title, acts.AwaitUpdate, op).Get(ctx, nil)
-	if err == nil {
+	if err == nil || failedInActivity(err, problem.Failed) { // Either way, the update has ended.
 		status.StillRunning = slices.DeleteFunc(status.StillRunning, func(o api.Operation) bool { return o == *op })
 	}
 	return err

@@ -71,8 +71,8 @@ type Run struct {
 	surgedGroups   []string
 	// turnTaken is set during Step.InTurn.
 	turnTaken bool
-	// parts counts the child workflows to which steps have given their loops. delegated is set in such a child.
-	parts     int
+	// children counts the child workflows to which steps have given their loops. delegated is set in such a child.
+	children  int
 	delegated *healthCheck
 	// leftovers lists what needs attention, however the run ends.
 	leftovers []string

@@ -28,14 +28,14 @@ type Loop interface {
 	Next(ctx workflow.Context, s Step) (done bool, err error)
 }
 
-// Repeat runs a loop to its end. Once the run's history is long, the rounds go to child workflows of type part, each
-// of which takes as many as its own history allows. part must call ExecutePart.
+// Repeat runs a loop to its end. Once the run's history is long, the rounds go to child workflows of childType, each
+// of which takes as many as its own history allows. childType must call ExecuteChild.
 func Repeat[L Loop](
-	ctx workflow.Context, s Step, loop L, part func(workflow.Context, Part[L]) (PartResult[L], error),
+	ctx workflow.Context, s Step, loop L, childType func(workflow.Context, ChildInput[L]) (ChildResult[L], error),
 ) (err error) {
 	for done := false; !done && err == nil; {
 		if isHistoryLong(ctx) {
-			loop, done, err = delegate(ctx, s, loop, part)
+			loop, done, err = delegate(ctx, s, loop, childType)
 		} else {
 			done, err = loop.Next(ctx, s)
 		}
@@ -48,9 +48,9 @@ func isHistoryLong(ctx workflow.Context) bool {
 	return info.GetCurrentHistoryLength() >= longHistoryEvents || info.GetCurrentHistorySize() >= longHistoryBytes
 }
 
-// Part is the input of a child workflow that continues a step's loop. The parent keeps the lock, the health watch and
-// all dealings with the operator.
-type Part[L Loop] struct {
+// ChildInput is the input of a child workflow that continues a step's loop. The parent keeps the lock, the health
+// watch and all dealings with the operator.
+type ChildInput[L Loop] struct {
 	Loop L `json:"loop"`
 
 	Cluster  api.ClusterRef      `json:"cluster"`
@@ -67,17 +67,17 @@ type Part[L Loop] struct {
 	Health healthCheck `json:"health"`
 }
 
-// PartResult is how far a part has taken its loop.
-type PartResult[L Loop] struct {
+// ChildResult is how far a child has taken its loop.
+type ChildResult[L Loop] struct {
 	Loop L    `json:"loop"`
 	Done bool `json:"done,omitempty"`
-	// Kind and Failure describe the error that ended the part. FailedCheck says after what, if it was a health check's.
+	// Kind and Failure describe the error that ended the child. For a health check's, FailedCheck says after what.
 	Kind        problem.Kind `json:"kind,omitempty"`
 	Failure     string       `json:"failure,omitempty"`
 	FailedCheck string       `json:"failedCheck,omitempty"`
 }
 
-// failedCheckError carries a failed health check from a part to its parent, which knows the operator's options.
+// failedCheckError carries a failed health check from a child to its parent, which knows the operator's options.
 type failedCheckError struct {
 	after string
 	cause error
@@ -87,28 +87,28 @@ func (e *failedCheckError) Error() string { return e.cause.Error() }
 
 func (e *failedCheckError) Unwrap() error { return e.cause }
 
-// delegate runs one part. It asks the part to stop at its next safe point if the run should.
+// delegate runs one child. It asks the child to stop at its next safe point if the run should.
 func delegate[L Loop](
-	ctx workflow.Context, s Step, loop L, part func(workflow.Context, Part[L]) (PartResult[L], error),
+	ctx workflow.Context, s Step, loop L, childType func(workflow.Context, ChildInput[L]) (ChildResult[L], error),
 ) (_ L, done bool, err error) {
 	r := s.run
 	r.wrote = true
-	r.parts++
-	id := fmt.Sprintf("eksflow-part/%s/%d", workflow.GetInfo(ctx).WorkflowExecution.RunID, r.parts)
+	r.children++
+	id := fmt.Sprintf("eksflow-part/%s/%d", workflow.GetInfo(ctx).WorkflowExecution.RunID, r.children)
 	s.ShowWait(ctx, "the next waves, in workflow "+id, r.Timeouts.NodeGroup.Limit)
-	s.Deadline = time.Time{} // Each of the part's activities has its own.
+	s.Deadline = time.Time{} // Each of the child's activities has its own.
 	child := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
 		WorkflowID: id, WaitForCancellation: true, StaticSummary: shortSummary(s.Title),
-	}), part, Part[L]{
+	}), childType, ChildInput[L]{
 		Loop: loop, Cluster: r.Status.Cluster, Identity: r.Identity, Timeouts: r.Timeouts, Locked: r.locked,
 		Action: s.Action, Title: s.Title, Resumable: s.Resumable && !r.inFleet, WindowCloses: s.WindowCloses,
 		Deletes: s.Deletes, Health: r.Gate.nodeCheck(),
 	})
 	if workflow.Await(ctx, func() bool { return child.IsReady() || r.isInterrupted() }) == nil && !child.IsReady() {
-		// This fails only if the part has ended meanwhile.
+		// This fails only if the child has ended meanwhile.
 		_ = child.SignalChildWorkflow(ctx, StopSignal, nil).Get(ctx, nil)
 	}
-	var result PartResult[L]
+	var result ChildResult[L]
 	if err := child.Get(ctx, &result); err != nil {
 		return loop, false, err
 	}
@@ -125,24 +125,24 @@ func delegate[L Loop](
 	return result.Loop, result.Done, err
 }
 
-// ExecutePart runs rounds of a loop until it ends or fails, the history is long, or the parent asks it to stop.
-func ExecutePart[L Loop](ctx workflow.Context, part Part[L]) (result PartResult[L], err error) {
+// ExecuteChild runs rounds of a loop until it ends or fails, the history is long, or the parent asks it to stop.
+func ExecuteChild[L Loop](ctx workflow.Context, in ChildInput[L]) (result ChildResult[L], err error) {
 	requireCurrentFormat(ctx)
 	if workflow.GetInfo(ctx).ParentWorkflowExecution == nil {
 		return result, temporal.NewNonRetryableApplicationError(
 			"this workflow is part of an upgrade or an apply; start one of those", string(problem.Refused), nil)
 	}
-	r := &Run{Identity: part.Identity, Timeouts: part.Timeouts, locked: part.Locked, delegated: &part.Health}
+	r := &Run{Identity: in.Identity, Timeouts: in.Timeouts, locked: in.Locked, delegated: &in.Health}
 	r.Gate.run = r
-	r.Status.Goal, r.Status.Cluster, r.Status.Phase = part.Title, part.Cluster, api.PhaseRunning
+	r.Status.Goal, r.Status.Cluster, r.Status.Phase = in.Title, in.Cluster, api.PhaseRunning
 	if err := workflow.UpsertMemo(ctx, map[string]any{protocol.MemoFormat: protocol.HistoryFormat}); err != nil {
 		return result, err
 	}
 	r.receiveProgress(ctx)
 	r.receiveStop(ctx)
-	result.Loop = part.Loop
-	err = r.trackStep(ctx, &api.Step{Action: part.Action, Title: part.Title}, func(s Step) (err error) {
-		s.Resumable, s.WindowCloses, s.Deletes = part.Resumable, part.WindowCloses, part.Deletes
+	result.Loop = in.Loop
+	err = r.trackStep(ctx, &api.Step{Action: in.Action, Title: in.Title}, func(s Step) (err error) {
+		s.Resumable, s.WindowCloses, s.Deletes = in.Resumable, in.WindowCloses, in.Deletes
 		for more := true; more; more = err == nil && !result.Done && !isHistoryLong(ctx) {
 			result.Done, err = result.Loop.Next(ctx, s)
 		}
