@@ -67,7 +67,7 @@ func (a *Activities) checkExecutionAllowed(
 	ctx context.Context, workflowType string, execution workflow.Execution,
 ) error {
 	refusal := a.limits.CheckWorkflow(workflowType)
-	isPart := protocol.IsPartType(workflowType)
+	isPart := protocol.IsWavesType(workflowType)
 	if refusal == nil || workflowType == "" || !isPart && a.limits.CheckWorkflow(a.limits.FleetType) != nil {
 		return refusal
 	}

@@ -115,7 +115,7 @@ func TestRecordedResultsAndRequestsStillDecode(t *testing.T) {
 	failures := temporal.GetDefaultFailureConverter()
 	for name, h := range recordedHistories(t) {
 		start := h.GetEvents()[0].GetWorkflowExecutionStartedEventAttributes()
-		if kind := start.GetWorkflowType().GetName(); kind == protocol.NotificationType || protocol.IsPartType(kind) ||
+		if kind := start.GetWorkflowType().GetName(); kind == protocol.NotificationType || protocol.IsWavesType(kind) ||
 			kind == api.ExpireClusterType {
 			continue // None is a run, and so has no Result.
 		}

@@ -37,7 +37,7 @@ func withAnyHistory(t *testing.T, test func(*testing.T, *clusters, *testEnv, api
 			env.SetCurrentHistoryLength(events)
 			children := 0
 			countChild := func(info *workflow.Info, _ workflow.Context, _ converter.EncodedValues) {
-				if protocol.IsPartType(info.WorkflowType.Name) {
+				if protocol.IsWavesType(info.WorkflowType.Name) {
 					children++
 				}
 			}

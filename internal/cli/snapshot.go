@@ -155,9 +155,9 @@ func (a *app) pendingActivities(
 ) []*workflow.PendingActivityInfo {
 	pending := run.GetPendingActivities()
 	for _, child := range run.GetPendingChildren() {
-		if protocol.IsPartType(child.GetWorkflowTypeName()) {
-			part, _ := a.describe(ctx, child.GetWorkflowId(), child.GetRunId())
-			pending = append(pending, part.GetPendingActivities()...)
+		if protocol.IsWavesType(child.GetWorkflowTypeName()) {
+			waves, _ := a.describe(ctx, child.GetWorkflowId(), child.GetRunId())
+			pending = append(pending, waves.GetPendingActivities()...)
 		}
 	}
 	return pending

@@ -184,7 +184,7 @@ func TestHistoryOfManyNodeReplacementsStaysBounded(t *testing.T) {
 	events := sandbox.temporal.GetWorkflowHistory(h.ctx, h.name, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT)
 	for events.HasNext() {
 		child := must(events.Next())(h).GetChildWorkflowExecutionStartedEventAttributes()
-		if protocol.IsPartType(child.GetWorkflowType().GetName()) {
+		if protocol.IsWavesType(child.GetWorkflowType().GetName()) {
 			ids = append(ids, child.GetWorkflowExecution().GetWorkflowId())
 		}
 	}
