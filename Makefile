@@ -35,7 +35,7 @@ install: build ## Copy eksflow and eksflow-worker to PREFIX/bin (default ~/.loca
 	install -d '$(DESTDIR)$(PREFIX)/bin'
 	install bin/eksflow bin/eksflow-worker '$(DESTDIR)$(PREFIX)/bin'
 
-.PHONY: dist test-install test-previous test-tofu record fuzz smoke-aws
+.PHONY: dist test-install test-previous test-tofu test-eksctl record fuzz smoke-aws
 DIST ?= dist
 PLATFORMS ?= $(shell go env GOHOSTOS)/$(shell go env GOHOSTARCH)
 
@@ -53,6 +53,11 @@ test-previous: build ## Finish runs that the previous release left open; EKSFLOW
 test-tofu: build ## Check that exported versions leave OpenTofu's plan empty after an upgrade and a patch
 	@scripts/tools.sh sandbox clients bench
 	go test -count=1 -vet=off -tags ondemand -parallel 3 -timeout 30m -v -run '^TestTofu' ./internal/e2e
+
+test-eksctl: build ## Convert the eksctl files in the folder EKSCTL_EXAMPLES, and apply some on the sandbox
+	@scripts/tools.sh sandbox clients
+	EKSCTL_EXAMPLES='$(abspath $(EKSCTL_EXAMPLES))' \
+		go test -count=1 -vet=off -tags ondemand -parallel 3 -timeout 30m -v -run '^TestEksctlExamples' ./internal/e2e
 
 record: build ## Record histories and stored formats as the new fixture set SET=name
 	@scripts/tools.sh sandbox clients

@@ -73,7 +73,7 @@ func testReadmeCommands(t *testing.T) {
 			require.FileExists(t, filepath.Join(h.dir, ".local/bin/eksflow-worker"))
 		case command == "eksflow-worker &":
 			run(command + " wait").wantOutput(`"Ready"`)
-		case program == "eksflow", program == "temporal":
+		case program == "eksflow", program == "temporal", program == "aws":
 			p := run(command)
 			eventually(t, command, p.hasExited)
 			printed += p.output()
@@ -91,6 +91,8 @@ func testReadmeCommands(t *testing.T) {
 		require.Contains(t, printed, line)
 	}
 	require.Equal(t, []string{"control plane 1.34", "web 1.34"}, h.startedUpdates())
-	_, err := h.eks.DescribeCluster(h.ctx, &eks.DescribeClusterInput{Name: &h.name})
-	require.ErrorAs(t, err, new(*types.ResourceNotFoundException))
+	for _, name := range []string{h.name, "trial"} {
+		_, err := h.eks.DescribeCluster(h.ctx, &eks.DescribeClusterInput{Name: &name})
+		require.ErrorAs(t, err, new(*types.ResourceNotFoundException), name)
+	}
 }

@@ -98,7 +98,7 @@ func Convert(file config.File, options config.Options) (Result, error) {
 	c.root.listUnread()
 
 	if len(found.problems) > 0 {
-		return Result{}, strict.Problems(slices.Compact(found.problems.In(file.Path(), nil)))
+		return Result{}, slices.Compact(found.problems.In(file.Path(), nil))
 	}
 	return render(c.out, sortedNotes(found.notes))
 }

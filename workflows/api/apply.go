@@ -5,8 +5,7 @@ import "fmt"
 // CreateTag marks a cluster whose file eksflow create wrote. It is an ordinary tag of that file.
 const CreateTag = "eksflow-create"
 
-// Caller, as an access entry's principalArn, stands for whoever runs the eksflow command. Only that command can
-// replace it.
+// Caller is the principalArn that stands for whoever runs the eksflow command. Only that command can replace it.
 const Caller = "caller"
 
 // ApplyInput is the input of ApplyCluster.

@@ -18,7 +18,7 @@ import (
 
 // format is the version of the names and contents of the folder's files. It is raised with the history format too, so
 // that a worker of an earlier release is replaced. Older states are read as they are, and saved in the current format.
-const format = 5
+const format = 6
 
 const (
 	stateFile = "state.json"

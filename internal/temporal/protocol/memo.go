@@ -22,7 +22,7 @@ const (
 )
 
 // HistoryFormat is raised whenever workflows change so that earlier histories no longer replay.
-const HistoryFormat = 5
+const HistoryFormat = 6
 
 // HasOtherFormat reports whether a memo is that of a run that this release cannot replay. It is false until a worker
 // has started the run, and if the memo is encrypted with a key that data lacks.
