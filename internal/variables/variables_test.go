@@ -39,7 +39,7 @@ func TestAMistakeNamesItsField(t *testing.T) {
 	noRole := func(name string) error { return errors.New("no role " + name) }
 	for document, want := range map[string]string{
 		`{"a": {"b": [1, "x${cluster:vpcid}"]}}`: "at a.b[1]: ${cluster:vpcid} is not a variable",
-		`{"a": {"${cluster:nam}": 1}}`:          "at a: ${cluster:nam} is not",
+		`{"a": {"${cluster:nam}": 1}}`:           "at a: ${cluster:nam} is not",
 		`{"a": "${cluster: name}"}`:              "at a: ${cluster: name} is not",
 		`{"arn": "${role:wbe}"}`:                 "at arn: no role wbe",
 	} {
