@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/eksflow/eksflow/internal/config"
-	"github.com/eksflow/eksflow/internal/config/strict"
 	"github.com/eksflow/eksflow/internal/secrets/redact"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
