@@ -149,7 +149,7 @@ outages: build ## Upgrade OUTAGES (default 200) random clusters; repeat it to re
 	go test -count=1 -vet=off -v -parallel $(or $(JOBS),12) -timeout 0 -run '^TestRandomUpgrades' ./internal/e2e \
 		-chaos '$(CURDIR)/.chaos' -outages $(or $(OUTAGES),200) -outages-first $(or $(FIRST),1)
 
-chaos: build $(if $(ONLY),,series outages) ## Play the series and the outages, kill the worker at every write, then run seeded faults; ONLY=seed-7 replays one lifecycle
+chaos: build $(if $(ONLY),,series outages) ## Play the series and the outages, kill the worker at every write, then run seeded faults; ONLY=seed-7 replays one lifecycle, and ONLY=account those of an empty account
 	@scripts/tools.sh sandbox clients
 	go test -count=1 -vet=off -v -parallel $(or $(JOBS),12) -timeout 0 -run '^TestChaos$$' ./internal/e2e \
 		-chaos '$(CURDIR)/.chaos' -chaos-seeds $(or $(SEEDS),20) -chaos-only '$(ONLY)'

@@ -162,7 +162,7 @@ func TestVariablesFillANewClusterAndATeardownEndsItsTTL(t *testing.T) {
 	file := `version: "1.34"
 ttl: 1d
 network: {nat: none}
-iam: {}
+iam: {roles: [{name: cluster}]}
 addons: [{name: vpc-cni, configurationValues: "env: {CLUSTER_NAME: '${cluster:name}'}"}]
 manifests: [{name: base, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: facts},
   data: {where: "${cluster:account} ${cluster:region} ${cluster:vpcId}", role: "${role:cluster}"}}]}]

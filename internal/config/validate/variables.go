@@ -11,18 +11,24 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// RoleVariableCheck returns the check of NAME in a file's ${role:NAME}.
+// RoleVariableCheck returns the check of NAME in a file's ${role:NAME}. A built-in role counts only if the file lists
+// or names it, since one that a field gets by default is not created for a resource that exists with another.
 func RoleVariableCheck(c api.Cluster) func(name string) error {
 	var names []string
-	for _, role := range spec.Roles(c) {
-		names = append(names, role.Name)
+	if c.IAM != nil {
+		for _, role := range c.IAM.Roles {
+			names = append(names, role.Name)
+		}
+		for _, field := range spec.RoleFields(&c) {
+			names = append(names, *field.Value)
+		}
 	}
 	return func(name string) error {
 		if slices.Contains(names, name) {
 			return nil
 		}
-		return fmt.Errorf("${role:%.60s} names no role of this file; correct it, add the role to iam.roles, "+
-			"or write $${ for plain text", name)
+		return fmt.Errorf("${role:%.60s} names no role of this file; correct it, list the role in iam.roles, "+
+			"even if it is built in, or write $${ for plain text", name)
 	}
 }
 

@@ -22,12 +22,15 @@ func TestAMisspeltVariableIsReportedAtItsField(t *testing.T) {
 		`"addons": [{"name": "a", "configurationValues": "k: ${cluster:id}"}]`: "addons[0].configurationValues: ${",
 		patch + `"apply": {"data": {"k": "${cluster:vpc}"}}}]`:                 "patches[0].apply: at data.k: ${",
 		release + `{"a": "${role:node}"}}]`:                                    "values: at a: ${role:node} names no",
+		`"iam": {}, ` + release + `{"a": "${role:cluster}"}}]`:                 "even if it is built in",
 		`"iam": {"roles": [{"name": "json", "serviceAccounts": ["a/b"]}]}`:     "iam.roles[0].name: json has another",
 	} {
 		require.ErrorContains(t, validate.Cluster(fileWithFields(t, fields)).Err(), want)
 	}
-	require.Empty(t, validate.Cluster(fileWithFields(t,
-		`"iam": {}, `+release+`{"a": "${role:cluster}", "password": "${ssm:/${cluster:name}/db}"}}]`)))
+	for _, iam := range []string{`"iam": {"roles": [{"name": "cluster"}]}, `, `"iam": {}, "roleArn": "cluster", `} {
+		require.Empty(t, validate.Cluster(fileWithFields(t,
+			iam+release+`{"a": "${role:cluster}", "password": "${ssm:/${cluster:name}/db}"}}]`)))
+	}
 }
 
 func TestOnlyAFileMayNameTheCaller(t *testing.T) {
