@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -121,6 +122,10 @@ func (a *app) listTimers(ctx context.Context, filter runFilter) (timers []listed
 			return nil, fmt.Errorf("list timers: %w", err)
 		}
 		for _, info := range page.GetExecutions() {
+			// The ID names the cluster, so another's timer is skipped even if it has a key that this command lacks.
+			if filter.name != "" && !strings.HasSuffix(info.GetExecution().GetWorkflowId(), "/"+filter.name) {
+				continue
+			}
 			listed := a.decodeRun(info)
 			known := slices.ContainsFunc(timers, func(t listedRun) bool { return t.WorkflowID == listed.WorkflowID })
 			if known || !filter.matches(listed) {
