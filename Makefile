@@ -106,7 +106,10 @@ LONG := TestChaos TestRandomUpgradesNeverCallAnOutageASuccess TestRandomSeriesOf
 	TestHistoryOfManyNodeReplacementsStaysBounded TestSchedulePatchesAFleetOnTwoMinorsWithOneImageForAllStages TestVersionsOfAFleetAreReadWithThePlanPolicyAlone \
 	TestWavesGoOnWithTheNodesThatCame TestReplacedGroupIsDrainedInWaves TestPauseGivesBackTheNodesOfTheNextWave \
 	TestGroupsThatRollInParallelLeaveASharedWorkloadAReadyPod TestFargateWavesSurviveAKill \
-	TestWorkloadThatBreaksInAWaveIsRolledBackWithItsSpares TestFailedAddonLeavesTheOneBesideItToFinish
+	TestWorkloadThatBreaksInAWaveIsRolledBackWithItsSpares TestFailedAddonLeavesTheOneBesideItToFinish \
+	TestEksctlFileBecomesACluster TestNetworkAndRolesConvergeOnALiveCluster TestTTLOnARestrictedWorkerWaitsForTheApply \
+	TestVariablesFillANewClusterAndATeardownEndsItsTTL TestTTLCoversAFailedCreateAndSparesLaterClusters \
+	TestTeardownRightAfterACancelFindsAVPCThatIsNotListedYet
 
 test: SKIP = $(if $(RUN),,^($(subst $() ,|,$(LONG)))$$)
 test: build test-short ## Run all but the long tests and the sandbox's own; RUN=pattern picks any
