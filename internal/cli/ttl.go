@@ -122,8 +122,7 @@ func (a *app) listTimers(ctx context.Context, filter runFilter) (timers []listed
 			return nil, fmt.Errorf("list timers: %w", err)
 		}
 		for _, info := range page.GetExecutions() {
-			// The ID names the cluster, so another's timer is skipped even if it has a key that this command lacks.
-			if filter.name != "" && !strings.HasSuffix(info.GetExecution().GetWorkflowId(), "/"+filter.name) {
+			if !filter.matchesTimerID(info.GetExecution().GetWorkflowId()) {
 				continue
 			}
 			listed := a.decodeRun(info)
@@ -143,6 +142,16 @@ func (a *app) listTimers(ctx context.Context, filter runFilter) (timers []listed
 			return timers, nil
 		}
 	}
+}
+
+// matchesTimerID reports whether a timer's ID names a cluster that matches. It decrypts nothing, since another
+// cluster's timer may have a key that this command lacks.
+func (s *runFilter) matchesTimerID(id string) bool {
+	account, rest, _ := strings.Cut(strings.TrimPrefix(id, api.TimerPrefix), "/")
+	region, name, _ := strings.Cut(rest, "/")
+	var timer listedRun
+	timer.Account, timer.Region, timer.Name = account, region, name
+	return s.matches(timer)
 }
 
 // readTimer reads a timer from its memo, which needs no worker. Its Expiry is nil unless it is open.
