@@ -103,10 +103,13 @@ func expiryOf(timer *client.WorkflowExecutionDescription) (*api.Expiry, error) {
 // addTimer records a timer if it is open, and is that of one of the clusters.
 func (runs *OpenRuns) addTimer(timer *client.WorkflowExecutionDescription, keys []string) {
 	key := strings.TrimPrefix(timer.WorkflowExecution.ID, api.TimerPrefix)
+	if !slices.Contains(keys, key) {
+		return
+	}
 	expiry, err := expiryOf(timer)
 	if err != nil {
 		runs.Undecodable++
-	} else if expiry != nil && slices.Contains(keys, key) {
+	} else if expiry != nil {
 		runs.Timers[key] = expiry
 	}
 }
