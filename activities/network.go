@@ -78,7 +78,7 @@ func keptForTenants(
 	if err != nil {
 		return nil, err
 	}
-	tenants, err := attempt.ReadTenants(ctx, n, teardown.Residents{Cluster: attempt.Name})
+	tenants, err := attempt.ReadTenants(ctx, n)
 	if err = cmp.Or(err, checkClusterGone(ctx, attempt)); err != nil {
 		return nil, err
 	}

@@ -199,6 +199,14 @@ func IsAnyNotFound(err error) bool {
 	return strings.Contains(response.ErrorCode(), "NotFound") || isNoSuchEntity(err) || isStackNotFound(err)
 }
 
+// IgnoreAnyNotFound returns nil if IsAnyNotFound(err), and otherwise err.
+func IgnoreAnyNotFound(err error) error {
+	if IsAnyNotFound(err) {
+		return nil
+	}
+	return err
+}
+
 func isNoSuchEntity(err error) bool { return hasCode(err, "NoSuchEntity") }
 
 func isStackNotFound(err error) bool {

@@ -200,8 +200,9 @@ func (f *field) listUnread() {
 			continue
 		}
 		// The field that was meant may be one that protects the cluster.
-		if suggestion := strict.Suggest(child.key, f.known); strings.HasPrefix(suggestion, "did you mean") {
-			child.note(NotEquivalent, "unknown field; "+suggestion+" Correct it, and convert the file again")
+		if meant := strict.Closest(child.key, f.known); meant != "" {
+			child.note(NotEquivalent,
+				fmt.Sprintf("unknown field; did you mean %q? Correct it, and convert the file again", meant))
 		} else {
 			child.note(LeftOut, "unknown field; if eksctl takes it, look for its counterpart in: eksflow schema")
 		}

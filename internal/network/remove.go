@@ -152,7 +152,7 @@ func (r *Remover) deleteNATGateway(
 func deleteRouteTable(ctx context.Context, client *ec2.Client, table plan.NetworkPart) error {
 	for _, subnet := range spec.SortedKeys(table.Associations) {
 		in := &ec2.DisassociateRouteTableInput{AssociationId: new(table.Associations[subnet])}
-		if _, err := client.DisassociateRouteTable(ctx, in); err != nil && !aws.IsAnyNotFound(err) {
+		if _, err := client.DisassociateRouteTable(ctx, in); aws.IgnoreAnyNotFound(err) != nil {
 			return err
 		}
 	}

@@ -94,7 +94,7 @@ func CopyAttachments(ctx context.Context, attempt *step.Attempt, retired plan.Re
 	}
 	for _, targetGroup := range old.TargetGroupARNs {
 		checked, err := attempt.AWS.HealthCheckedTargets(ctx, targetGroup)
-		if err != nil && !aws.IsAnyNotFound(err) {
+		if aws.IgnoreAnyNotFound(err) != nil {
 			return err
 		}
 		isChecked := func(instance string) bool { return slices.Contains(checked, instance) }

@@ -53,23 +53,23 @@ func (c *Cluster) ReadIAM(ctx context.Context, live *plan.Live, wanted []string,
 	}) {
 		return nil
 	}
-	neighbours, err := c.AWS.Neighbours(ctx, c.Name, true)
+	others, err := c.AWS.OtherClusters(ctx, c.Name, true)
 	if err != nil {
 		return err
 	}
-	if err := c.readRoleUsers(ctx, live.IAM.Roles, neighbours); err != nil || live.NoKubeAccess {
+	if err := c.readRoleUsers(ctx, live.IAM.Roles, others); err != nil || live.NoKubeAccess {
 		return err
 	}
 	live.IAM.Annotated, err = c.annotatedServiceAccounts(ctx)
 	return err
 }
 
-func (c *Cluster) readRoleUsers(ctx context.Context, all []plan.Role, neighbours []aws.Neighbour) error {
+func (c *Cluster) readRoleUsers(ctx context.Context, all []plan.Role, others []aws.OtherCluster) error {
 	for i, role := range all {
 		if !role.Owned {
 			continue
 		}
-		if err := roles.New(c.AWS, c.Name).ReadUsers(ctx, &all[i], neighbours); err != nil {
+		if err := roles.New(c.AWS, c.Name).ReadUsers(ctx, &all[i], others); err != nil {
 			return err
 		}
 	}

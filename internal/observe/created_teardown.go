@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
@@ -23,7 +24,8 @@ const iamTimeout = 20 * time.Second
 // readCreated adds what eksflow created around the cluster. A worker that never creates such things need not be
 // allowed to list them, so a denial counts only where there is a sign of them.
 func (c *Cluster) readCreated(ctx context.Context, r *teardown.State) error {
-	if err := c.readCreatedNetwork(ctx, r); err != nil {
+	listOthers := sync.OnceValues(func() ([]aws.OtherCluster, error) { return c.AWS.OtherClusters(ctx, c.Name, true) })
+	if err := c.readCreatedNetwork(ctx, r, listOthers); err != nil {
 		return err
 	}
 	if err := c.readCreatedRoles(ctx, r); err != nil {
@@ -36,25 +38,28 @@ func (c *Cluster) readCreated(ctx context.Context, r *teardown.State) error {
 	if len(r.IAM.Roles)+len(templates) == 0 {
 		return nil
 	}
-	neighbours, err := c.AWS.Neighbours(ctx, c.Name, true)
+	others, err := listOthers()
 	if err != nil {
 		return err
 	}
 	r.Templates = map[string]string{}
 	for _, id := range templates {
-		r.Templates[id] = aws.UserAmong(neighbours, id)
+		r.Templates[id] = aws.UserAmong(others, id)
 	}
-	return c.readRoleUsers(ctx, r.IAM.Roles, neighbours)
+	return c.readRoleUsers(ctx, r.IAM.Roles, others)
 }
 
-func (c *Cluster) readCreatedNetwork(ctx context.Context, r *teardown.State) error {
-	own := teardown.Residents{Cluster: c.Name, NodeGroups: plan.IDs(r.NodeGroups)}
+// clusterLister lists the region's other clusters. That takes a call or more for each, so it is done only if needed.
+type clusterLister func() ([]aws.OtherCluster, error)
+
+func (c *Cluster) readCreatedNetwork(ctx context.Context, r *teardown.State, listOthers clusterLister) error {
+	own := teardown.OwnResources{Cluster: c.Name, NodeGroups: plan.IDs(r.NodeGroups)}
 	if len(r.FargateProfiles) > 0 && c.described.ResourcesVpcConfig != nil {
 		own.FargateGroup = awssdk.ToString(c.described.ResourcesVpcConfig.ClusterSecurityGroupId)
 	}
 	var err error
 	if r.Network, err = network.Read(ctx, c.AWS, c.Name); err == nil {
-		r.Tenants, err = c.ReadTenants(ctx, r.Network, own)
+		r.Tenants, err = c.readTenants(ctx, r.Network, own, listOthers)
 	}
 	if !aws.IsDenied(err) {
 		return err
@@ -70,30 +75,36 @@ func (c *Cluster) readCreatedNetwork(ctx context.Context, r *teardown.State) err
 	return nil
 }
 
-// ReadTenants returns what somebody else has put in each of a network's VPCs.
-func (c *Cluster) ReadTenants(
-	ctx context.Context, n plan.Network, own teardown.Residents,
+// ReadTenants returns what somebody else has put in each VPC of a deleted cluster's network.
+func (c *Cluster) ReadTenants(ctx context.Context, n plan.Network) (map[string][]string, error) {
+	return c.readTenants(ctx, n, teardown.OwnResources{Cluster: c.Name}, func() ([]aws.OtherCluster, error) {
+		return c.AWS.OtherClusters(ctx, c.Name, false)
+	})
+}
+
+func (c *Cluster) readTenants(
+	ctx context.Context, n plan.Network, own teardown.OwnResources, listOthers clusterLister,
 ) (map[string][]string, error) {
 	vpcs := n.Of(api.AWSVPC)
 	if len(vpcs) == 0 {
 		return nil, nil
 	}
-	neighbours, err := c.AWS.Neighbours(ctx, c.Name, false)
+	others, err := listOthers()
 	if err != nil {
 		return nil, err
 	}
 	tenants := map[string][]string{}
 	for _, vpc := range vpcs {
-		for _, neighbour := range neighbours {
-			if neighbour.VPC == vpc.ID {
-				tenants[vpc.ID] = append(tenants[vpc.ID], "cluster "+neighbour.Name)
+		for _, other := range others {
+			if other.VPC == vpc.ID {
+				tenants[vpc.ID] = append(tenants[vpc.ID], "cluster "+other.Name)
 			}
 		}
-		occupants, err := sweep.Occupants(ctx, c.AWS, vpc.ID)
+		resources, err := sweep.VPCResources(ctx, c.AWS, vpc.ID)
 		if err != nil {
 			return nil, err
 		}
-		tenants[vpc.ID] = append(tenants[vpc.ID], teardown.Tenants(vpc.ID, own, n, occupants)...)
+		tenants[vpc.ID] = append(tenants[vpc.ID], teardown.Tenants(vpc.ID, own, n, resources)...)
 	}
 	return tenants, nil
 }

@@ -7,6 +7,7 @@ import (
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 )
@@ -15,7 +16,7 @@ import (
 func (c Client) Provider(ctx context.Context, arn string) (*plan.OIDCProvider, error) {
 	out, err := c.iam.GetOpenIDConnectProvider(ctx, &iam.GetOpenIDConnectProviderInput{OpenIDConnectProviderArn: &arn})
 	if err != nil {
-		return nil, ignoreNotFound(err)
+		return nil, aws.IgnoreAnyNotFound(err)
 	}
 	tags := tagMap(out.Tags)
 	return &plan.OIDCProvider{ARN: arn, Tags: tags, Owned: plan.IsCreatedFor(c.clusterARN, tags)}, nil
@@ -69,5 +70,5 @@ func (c Client) DeleteProvider(ctx context.Context, arn string) error {
 		_, err = c.iam.DeleteOpenIDConnectProvider(ctx,
 			&iam.DeleteOpenIDConnectProviderInput{OpenIDConnectProviderArn: &arn})
 	}
-	return ignoreNotFound(err)
+	return aws.IgnoreAnyNotFound(err)
 }

@@ -93,7 +93,7 @@ func (c Client) HasDefaultName(name string) bool {
 func (c Client) IsOwned(ctx context.Context, name string) (bool, error) {
 	out, err := c.iam.GetRole(ctx, &iam.GetRoleInput{RoleName: &name})
 	if err != nil || out.Role == nil {
-		return false, ignoreNotFound(err)
+		return false, aws.IgnoreAnyNotFound(err)
 	}
 	return plan.IsCreatedFor(c.clusterARN, tagMap(out.Role.Tags)), nil
 }
@@ -102,13 +102,13 @@ func (c Client) IsOwned(ctx context.Context, name string) (bool, error) {
 func (c Client) Get(ctx context.Context, name string) (*plan.Role, error) {
 	out, err := c.iam.GetRole(ctx, &iam.GetRoleInput{RoleName: &name})
 	if err != nil {
-		return nil, ignoreNotFound(err)
+		return nil, aws.IgnoreAnyNotFound(err)
 	}
 	role := c.roleOf(*out.Role)
 	if role.Owned {
 		err = c.readPolicies(ctx, role)
 	}
-	return role, ignoreNotFound(err)
+	return role, aws.IgnoreAnyNotFound(err)
 }
 
 func (c Client) roleOf(described types.Role) *plan.Role {
@@ -159,11 +159,8 @@ func (c Client) readPolicies(ctx context.Context, role *plan.Role) (err error) {
 
 // decodePolicy undoes the URL encoding with which IAM returns a document.
 func decodePolicy(document *string) string {
-	encoded := awssdk.ToString(document)
-	if decoded, err := url.PathUnescape(encoded); err == nil && !json.Valid([]byte(encoded)) {
-		return decoded
-	}
-	return encoded
+	decoded, _ := url.PathUnescape(awssdk.ToString(document)) // IAM's own encoding is always valid.
+	return decoded
 }
 
 func tagMap(tags []types.Tag) map[string]string {
@@ -179,11 +176,4 @@ func tagList(tags map[string]string) (list []types.Tag) {
 		list = append(list, types.Tag{Key: &key, Value: new(tags[key])})
 	}
 	return list
-}
-
-func ignoreNotFound(err error) error {
-	if aws.IsAnyNotFound(err) {
-		return nil
-	}
-	return err
 }

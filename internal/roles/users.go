@@ -18,8 +18,8 @@ import (
 )
 
 // ReadUsers fills in a role's instance profiles, and anything outside the cluster that uses it.
-func (c Client) ReadUsers(ctx context.Context, role *plan.Role, neighbours []aws.Neighbour) error {
-	if user := aws.UserAmong(neighbours, role.ARN); user != "" {
+func (c Client) ReadUsers(ctx context.Context, role *plan.Role, others []aws.OtherCluster) error {
+	if user := aws.UserAmong(others, role.ARN); user != "" {
 		role.ForeignUser = user + " uses it"
 	}
 	pages := iam.NewListInstanceProfilesForRolePaginator(c.iam,
@@ -34,7 +34,7 @@ func (c Client) ReadUsers(ctx context.Context, role *plan.Role, neighbours []aws
 		profiles = append(profiles, types.InstanceProfile{InstanceProfileName: &begun})
 	}
 	if err != nil || len(profiles) == 0 {
-		return ignoreNotFound(err)
+		return aws.IgnoreAnyNotFound(err)
 	}
 	instances, err := sweep.ForeignProfileUsers(ctx, c.session, c.cluster)
 	if err != nil {

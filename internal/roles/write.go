@@ -6,6 +6,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 
+	"github.com/eksflow/eksflow/internal/aws"
 	"github.com/eksflow/eksflow/internal/config/spec"
 	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
@@ -91,7 +92,7 @@ func (c Client) revoke(ctx context.Context, role plan.Role, attached, inline []s
 			continue
 		}
 		in := &iam.DetachRolePolicyInput{RoleName: &role.RoleName, PolicyArn: &arn}
-		if _, err := c.iam.DetachRolePolicy(ctx, in); ignoreNotFound(err) != nil {
+		if _, err := c.iam.DetachRolePolicy(ctx, in); aws.IgnoreAnyNotFound(err) != nil {
 			return err
 		}
 	}
@@ -100,7 +101,7 @@ func (c Client) revoke(ctx context.Context, role plan.Role, attached, inline []s
 			continue
 		}
 		in := &iam.DeleteRolePolicyInput{RoleName: &role.RoleName, PolicyName: &name}
-		if _, err := c.iam.DeleteRolePolicy(ctx, in); ignoreNotFound(err) != nil {
+		if _, err := c.iam.DeleteRolePolicy(ctx, in); aws.IgnoreAnyNotFound(err) != nil {
 			return err
 		}
 	}
@@ -136,7 +137,7 @@ func (c Client) Delete(ctx context.Context, arn string) (kept string, _ error) {
 		return "", err
 	}
 	_, err = c.iam.DeleteRole(ctx, &iam.DeleteRoleInput{RoleName: &name})
-	return "", ignoreNotFound(err)
+	return "", aws.IgnoreAnyNotFound(err)
 }
 
 // profileTag on a role names the instance profile that is being deleted. Once the role is out of it, nothing else would
@@ -146,7 +147,7 @@ const profileTag = spec.TagPrefix + "deleting-profile"
 func (c Client) deleteProfile(ctx context.Context, profile, role string) error {
 	out, err := c.iam.GetInstanceProfile(ctx, &iam.GetInstanceProfileInput{InstanceProfileName: &profile})
 	if err != nil {
-		return ignoreNotFound(err)
+		return aws.IgnoreAnyNotFound(err)
 	}
 	if len(out.InstanceProfile.Roles) > 0 {
 		tags := tagList(map[string]string{spec.ClusterTag: c.clusterARN, profileTag: profile})
@@ -154,10 +155,10 @@ func (c Client) deleteProfile(ctx context.Context, profile, role string) error {
 			return err
 		}
 		in := &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &profile, RoleName: &role}
-		if _, err := c.iam.RemoveRoleFromInstanceProfile(ctx, in); ignoreNotFound(err) != nil {
+		if _, err := c.iam.RemoveRoleFromInstanceProfile(ctx, in); aws.IgnoreAnyNotFound(err) != nil {
 			return err
 		}
 	}
 	_, err = c.iam.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &profile})
-	return ignoreNotFound(err)
+	return aws.IgnoreAnyNotFound(err)
 }

@@ -30,7 +30,7 @@ func fillTags(ctx context.Context, session *aws.Session, resources []teardown.AW
 			ids = append(ids, resource.ID)
 		}
 		tags, err := read(ctx, session, ids)
-		if err != nil && !aws.IsAnyNotFound(err) {
+		if aws.IgnoreAnyNotFound(err) != nil {
 			return err
 		}
 		for i := range batch {

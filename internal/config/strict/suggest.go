@@ -9,7 +9,14 @@ import (
 
 // Suggest returns the end of an error about an unknown name: the closest known name, or else a list of them.
 func Suggest(word string, known []string) string {
-	best := ""
+	if best := Closest(word, known); best != "" {
+		return fmt.Sprintf("did you mean %q?", best)
+	}
+	return "the choices are: " + text.JoinFirst(known, 30)
+}
+
+// Closest returns the known word that word is most likely a typo of, or "" if none is close.
+func Closest(word string, known []string) (best string) {
 	nearest := min(len(word)/3+1, 3) + 1
 	for _, candidate := range known {
 		if d := editDistance(strings.ToLower(text.Truncate(word, 100)), strings.ToLower(candidate)); d < nearest {
@@ -17,10 +24,7 @@ func Suggest(word string, known []string) string {
 			nearest = d
 		}
 	}
-	if best != "" {
-		return fmt.Sprintf("did you mean %q?", best)
-	}
-	return "the choices are: " + text.JoinFirst(known, 30)
+	return best
 }
 
 // editDistance returns the Levenshtein distance between a and b.

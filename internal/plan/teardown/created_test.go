@@ -15,42 +15,42 @@ func networkPart(kind api.AWSResourceKind, id, vpc string) plan.NetworkPart {
 }
 
 func TestOnlyWhatOutlastsTheClusterIsATenant(t *testing.T) {
-	occupant := func(kind api.AWSResourceKind, id string, tags map[string]string) teardown.Occupant {
-		return teardown.Occupant{AWSResource: teardown.AWSResource{Kind: kind, ID: id, Name: id, Tags: tags}}
+	resource := func(kind api.AWSResourceKind, id string, tags map[string]string) teardown.VPCResource {
+		return teardown.VPCResource{AWSResource: teardown.AWSResource{Kind: kind, ID: id, Name: id, Tags: tags}}
 	}
-	networkInterface := func(id, description, instance string, groups ...string) teardown.Occupant {
-		o := occupant(api.AWSNetworkInterface, id, nil)
+	networkInterface := func(id, description, instance string, groups ...string) teardown.VPCResource {
+		o := resource(api.AWSNetworkInterface, id, nil)
 		o.Description, o.Instance, o.Groups = description, instance, groups
 		return o
 	}
 	shared := networkInterface("eni-shared", "ELB net/x", "")
 	shared.Foreign = true
-	occupants := []teardown.Occupant{
-		occupant(api.AWSInstance, "i-managed",
+	resources := []teardown.VPCResource{
+		resource(api.AWSInstance, "i-managed",
 			map[string]string{"eks:cluster-name": "shop", "eks:nodegroup-name": "a"}),
-		occupant(api.AWSInstance, "i-karpenter",
+		resource(api.AWSInstance, "i-karpenter",
 			map[string]string{"kubernetes.io/cluster/shop": "owned", "karpenter.sh/nodepool": "a"}),
-		occupant(api.AWSSecurityGroup, "default", nil),
-		occupant(api.AWSSecurityGroup, "sg-cluster", map[string]string{"aws:eks:cluster-name": "shop"}),
-		occupant(api.AWSSecurityGroup, "eks-remoteAccess-1", map[string]string{"eks": "a"}),
+		resource(api.AWSSecurityGroup, "default", nil),
+		resource(api.AWSSecurityGroup, "sg-cluster", map[string]string{"aws:eks:cluster-name": "shop"}),
+		resource(api.AWSSecurityGroup, "eks-remoteAccess-1", map[string]string{"eks": "a"}),
 		networkInterface("eni-node", "", "i-managed"), networkInterface("eni-nat", "", ""),
 		networkInterface("eni-plane", "Amazon EKS shop", ""), networkInterface("eni-balancer", "ELB app/x", ""),
 		networkInterface("eni-fargate", "", "", "sg-cluster"), networkInterface("eni-self", "", "i-self"),
 
-		occupant(api.AWSInstance, "i-self",
+		resource(api.AWSInstance, "i-self",
 			map[string]string{"kubernetes.io/cluster/shop": "owned", "aws:autoscaling:groupName": "a"}),
-		occupant(api.AWSLoadBalancer, "terraform", map[string]string{"kubernetes.io/cluster/shop": "owned"}),
+		resource(api.AWSLoadBalancer, "terraform", map[string]string{"kubernetes.io/cluster/shop": "owned"}),
 		networkInterface("eni-other", "Amazon EKS shop2", ""), networkInterface("eni-db", "RDS", "", "sg-db"), shared,
 	}
 	network := plan.Network{
 		GatewayInterfaces: []string{"eni-nat"},
 		Foreign:           []plan.NetworkPart{networkPart(api.AWSSubnet, "theirs", "vpc")},
 	}
-	own := teardown.Residents{Cluster: "shop", NodeGroups: []string{"a"}, FargateGroup: "sg-cluster"}
+	own := teardown.OwnResources{Cluster: "shop", NodeGroups: []string{"a"}, FargateGroup: "sg-cluster"}
 	require.Equal(t, []string{
 		"instance i-self", "load balancer terraform", "network interface eni-other (Amazon EKS shop2)",
 		"network interface eni-db (RDS)", "network interface eni-shared (ELB net/x)", "subnet theirs",
-	}, teardown.Tenants("vpc", own, network, occupants))
+	}, teardown.Tenants("vpc", own, network, resources))
 }
 
 func TestATeardownDeletesWhatEksflowCreatedUnlessOthersRelyOnIt(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// Occupant is something in a VPC, other than its subnets, route tables and NAT gateways.
-type Occupant struct {
+// VPCResource is something in a VPC, other than its subnets, route tables and NAT gateways.
+type VPCResource struct {
 	AWSResource
 	// Description and Groups are a network interface's. Foreign is set on one that another account owns.
 	Description string
@@ -24,8 +24,8 @@ func (a AWSResource) GoesWithCluster(cluster string) bool {
 	return ofNodeGroup || a.IsTaggedFor(cluster) && a.reasonToKeep(cluster, false) == ""
 }
 
-// Residents describes what the cluster itself has in its VPC.
-type Residents struct {
+// OwnResources identifies what the cluster itself has in its VPC.
+type OwnResources struct {
 	Cluster string
 	// NodeGroups and FargateGroup are set only while the cluster exists. FargateGroup is the security group of its
 	// Fargate pods, if it has profiles.
@@ -34,9 +34,9 @@ type Residents struct {
 }
 
 // Tenants names what somebody else has put in one of eksflow's VPCs.
-func Tenants(vpc string, own Residents, network plan.Network, occupants []Occupant) (tenants []string) {
-	for _, o := range occupants {
-		if o.GoesWithCluster(own.Cluster) || own.has(o) || isListedOtherwise(o, network, occupants) {
+func Tenants(vpc string, own OwnResources, network plan.Network, resources []VPCResource) (tenants []string) {
+	for _, o := range resources {
+		if o.GoesWithCluster(own.Cluster) || own.has(o) || isListedOtherwise(o, network, resources) {
 			continue
 		}
 		name := o.String()
@@ -53,8 +53,8 @@ func Tenants(vpc string, own Residents, network plan.Network, occupants []Occupa
 	return tenants
 }
 
-// has reports whether EKS made the occupant for the cluster, where its tags do not say so.
-func (r Residents) has(o Occupant) bool {
+// has reports whether EKS made the resource for the cluster, where its tags do not say so.
+func (r OwnResources) has(o VPCResource) bool {
 	switch o.Kind {
 	case api.AWSSecurityGroup:
 		return o.Name == "default" || strings.HasPrefix(o.Name, "eks-remoteAccess-") &&
@@ -68,10 +68,10 @@ func (r Residents) has(o Occupant) bool {
 
 // isListedOtherwise reports whether an interface only serves something that is judged in its own right. It may outlast
 // that for a while.
-func isListedOtherwise(o Occupant, network plan.Network, occupants []Occupant) bool {
+func isListedOtherwise(o VPCResource, network plan.Network, resources []VPCResource) bool {
 	if o.Kind != api.AWSNetworkInterface || o.Foreign {
 		return false
 	}
 	return strings.HasPrefix(o.Description, "ELB ") || slices.Contains(network.GatewayInterfaces, o.ID) ||
-		slices.ContainsFunc(occupants, func(other Occupant) bool { return other.ID == o.Instance })
+		slices.ContainsFunc(resources, func(other VPCResource) bool { return other.ID == o.Instance })
 }

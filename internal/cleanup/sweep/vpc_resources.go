@@ -13,11 +13,11 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-type occupantLister func(ctx context.Context, session *aws.Session, vpc string) ([]teardown.Occupant, error)
+type vpcLister func(ctx context.Context, session *aws.Session, vpc string) ([]teardown.VPCResource, error)
 
-// Occupants lists what would lose its network if a VPC went, or would keep it from going.
-func Occupants(ctx context.Context, session *aws.Session, vpc string) (all []teardown.Occupant, _ error) {
-	for _, list := range []occupantLister{
+// VPCResources lists what would lose its network if a VPC went, or would keep it from going.
+func VPCResources(ctx context.Context, session *aws.Session, vpc string) (all []teardown.VPCResource, _ error) {
+	for _, list := range []vpcLister{
 		instancesIn, balancersIn, endpointsIn, peeringsOf, vpnGatewaysOf, interfacesIn, groupsIn, aclsIn,
 	} {
 		found, err := list(ctx, session, vpc)
@@ -29,40 +29,40 @@ func Occupants(ctx context.Context, session *aws.Session, vpc string) (all []tea
 	return all, nil
 }
 
-func occupant(kind api.AWSResourceKind, id *string) teardown.Occupant {
-	return teardown.Occupant{
+func vpcResource(kind api.AWSResourceKind, id *string) teardown.VPCResource {
+	return teardown.VPCResource{
 		AWSResource: teardown.AWSResource{Kind: kind, ID: awssdk.ToString(id)},
 	}
 }
 
-func asOccupants(resources []teardown.AWSResource) (occupants []teardown.Occupant) {
+func asVPCResources(resources []teardown.AWSResource) (converted []teardown.VPCResource) {
 	for _, resource := range resources {
-		occupants = append(occupants, teardown.Occupant{AWSResource: resource})
+		converted = append(converted, teardown.VPCResource{AWSResource: resource})
 	}
-	return occupants
+	return converted
 }
 
-func instancesIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.Occupant, error) {
+func instancesIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.VPCResource, error) {
 	instances, err := listInstances(ctx, session, aws.Filter("vpc-id", vpc))
-	return asOccupants(instances), err
+	return asVPCResources(instances), err
 }
 
-func groupsIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.Occupant, error) {
+func groupsIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.VPCResource, error) {
 	groups, err := listSecurityGroups(ctx, session, aws.Filter("vpc-id", vpc))
-	return asOccupants(groups), err
+	return asVPCResources(groups), err
 }
 
-func balancersIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.Occupant, error) {
+func balancersIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.VPCResource, error) {
 	all, err := listLoadBalancers(ctx, session)
-	return asOccupants(slices.DeleteFunc(all, func(b teardown.AWSResource) bool { return b.VPC != vpc })), err
+	return asVPCResources(slices.DeleteFunc(all, func(b teardown.AWSResource) bool { return b.VPC != vpc })), err
 }
 
-func interfacesIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.Occupant, error) {
+func interfacesIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.VPCResource, error) {
 	input := &ec2.DescribeNetworkInterfacesInput{Filters: aws.Filter("vpc-id", vpc), IncludeManagedResources: new(true)}
 	pages := ec2.NewDescribeNetworkInterfacesPaginator(session.EC2(), input)
-	return aws.AllPages(ctx, pages, func(page *ec2.DescribeNetworkInterfacesOutput) (found []teardown.Occupant) {
+	return aws.AllPages(ctx, pages, func(page *ec2.DescribeNetworkInterfacesOutput) (found []teardown.VPCResource) {
 		for _, i := range page.NetworkInterfaces {
-			o := teardown.Occupant{
+			o := teardown.VPCResource{
 				AWSResource: interfaceResource(i), Description: awssdk.ToString(i.Description),
 				Foreign: awssdk.ToString(i.OwnerId) != "" && *i.OwnerId != session.Account,
 			}
@@ -78,13 +78,13 @@ func interfacesIn(ctx context.Context, session *aws.Session, vpc string) ([]tear
 // endedStates are those in which EC2 still lists an endpoint, a peering connection or an attachment that is no more.
 var endedStates = []string{"deleted", "Deleted", "rejected", "Rejected", "failed", "expired", "detached"}
 
-func endpointsIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.Occupant, error) {
+func endpointsIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.VPCResource, error) {
 	input := &ec2.DescribeVpcEndpointsInput{Filters: aws.Filter("vpc-id", vpc)}
 	pages := ec2.NewDescribeVpcEndpointsPaginator(session.EC2(), input)
-	return aws.AllPages(ctx, pages, func(page *ec2.DescribeVpcEndpointsOutput) (found []teardown.Occupant) {
+	return aws.AllPages(ctx, pages, func(page *ec2.DescribeVpcEndpointsOutput) (found []teardown.VPCResource) {
 		for _, endpoint := range page.VpcEndpoints {
 			if !slices.Contains(endedStates, string(endpoint.State)) {
-				o := occupant("VPC endpoint", endpoint.VpcEndpointId)
+				o := vpcResource("VPC endpoint", endpoint.VpcEndpointId)
 				o.Description = awssdk.ToString(endpoint.ServiceName)
 				found = append(found, o)
 			}
@@ -94,23 +94,23 @@ func endpointsIn(ctx context.Context, session *aws.Session, vpc string) ([]teard
 }
 
 // peeringsOf lists them all, since no one filter matches both ends.
-func peeringsOf(ctx context.Context, session *aws.Session, vpc string) ([]teardown.Occupant, error) {
+func peeringsOf(ctx context.Context, session *aws.Session, vpc string) ([]teardown.VPCResource, error) {
 	isHere := func(end *types.VpcPeeringConnectionVpcInfo) bool {
 		return end != nil && awssdk.ToString(end.VpcId) == vpc
 	}
 	pages := ec2.NewDescribeVpcPeeringConnectionsPaginator(session.EC2(), &ec2.DescribeVpcPeeringConnectionsInput{})
-	return aws.AllPages(ctx, pages, func(page *ec2.DescribeVpcPeeringConnectionsOutput) (found []teardown.Occupant) {
+	return aws.AllPages(ctx, pages, func(page *ec2.DescribeVpcPeeringConnectionsOutput) (found []teardown.VPCResource) {
 		for _, peering := range page.VpcPeeringConnections {
 			if (isHere(peering.RequesterVpcInfo) || isHere(peering.AccepterVpcInfo)) &&
 				(peering.Status == nil || !slices.Contains(endedStates, string(peering.Status.Code))) {
-				found = append(found, occupant("peering connection", peering.VpcPeeringConnectionId))
+				found = append(found, vpcResource("peering connection", peering.VpcPeeringConnectionId))
 			}
 		}
 		return found
 	})
 }
 
-func vpnGatewaysOf(ctx context.Context, session *aws.Session, vpc string) (found []teardown.Occupant, _ error) {
+func vpnGatewaysOf(ctx context.Context, session *aws.Session, vpc string) (found []teardown.VPCResource, _ error) {
 	out, err := session.EC2().DescribeVpnGateways(ctx,
 		&ec2.DescribeVpnGatewaysInput{Filters: aws.Filter("attachment.vpc-id", vpc)})
 	if err != nil {
@@ -120,19 +120,19 @@ func vpnGatewaysOf(ctx context.Context, session *aws.Session, vpc string) (found
 		if slices.ContainsFunc(gateway.VpcAttachments, func(a types.VpcAttachment) bool {
 			return awssdk.ToString(a.VpcId) == vpc && !slices.Contains(endedStates, string(a.State))
 		}) {
-			found = append(found, occupant("VPN gateway", gateway.VpnGatewayId))
+			found = append(found, vpcResource("VPN gateway", gateway.VpnGatewayId))
 		}
 	}
 	return found, nil
 }
 
-func aclsIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.Occupant, error) {
+func aclsIn(ctx context.Context, session *aws.Session, vpc string) ([]teardown.VPCResource, error) {
 	input := &ec2.DescribeNetworkAclsInput{Filters: aws.Filter("vpc-id", vpc)}
 	pages := ec2.NewDescribeNetworkAclsPaginator(session.EC2(), input)
-	return aws.AllPages(ctx, pages, func(page *ec2.DescribeNetworkAclsOutput) (found []teardown.Occupant) {
+	return aws.AllPages(ctx, pages, func(page *ec2.DescribeNetworkAclsOutput) (found []teardown.VPCResource) {
 		for _, acl := range page.NetworkAcls {
 			if !awssdk.ToBool(acl.IsDefault) {
-				found = append(found, occupant("network ACL", acl.NetworkAclId))
+				found = append(found, vpcResource("network ACL", acl.NetworkAclId))
 			}
 		}
 		return found

@@ -2,20 +2,21 @@ package aws
 
 import (
 	"context"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
-// Neighbour is another cluster in the account and region.
-type Neighbour struct {
+// OtherCluster is another cluster in the account and region.
+type OtherCluster struct {
 	Name, VPC string
 	// Uses has the ARNs of its own and its nodes' roles, and the IDs of its node groups' launch templates.
 	Uses []string
 }
 
-// Neighbours describes the clusters other than one, as far as the worker may. With withGroups, it reads their node
+// OtherClusters describes the clusters other than one, as far as the worker may. With withGroups, it reads their node
 // groups too.
-func (s *Session) Neighbours(ctx context.Context, cluster string, withGroups bool) (all []Neighbour, _ error) {
+func (s *Session) OtherClusters(ctx context.Context, cluster string, withGroups bool) (all []OtherCluster, _ error) {
 	names, err := s.ClusterNames(ctx)
 	if err != nil && !IsDenied(err) {
 		return nil, err
@@ -24,17 +25,17 @@ func (s *Session) Neighbours(ctx context.Context, cluster string, withGroups boo
 		if name == cluster {
 			continue
 		}
-		neighbour, err := s.neighbour(ctx, name, withGroups)
+		other, err := s.otherCluster(ctx, name, withGroups)
 		if IgnoreNotFound(err) != nil && !IsDenied(err) {
 			return nil, err
 		}
-		all = append(all, neighbour)
+		all = append(all, other)
 	}
 	return all, nil
 }
 
-func (s *Session) neighbour(ctx context.Context, name string, withGroups bool) (Neighbour, error) {
-	n := Neighbour{Name: name}
+func (s *Session) otherCluster(ctx context.Context, name string, withGroups bool) (OtherCluster, error) {
+	n := OtherCluster{Name: name}
 	described, err := s.Cluster(ctx, name)
 	if err != nil {
 		return n, err
@@ -59,13 +60,11 @@ func (s *Session) neighbour(ctx context.Context, name string, withGroups bool) (
 	return n, err
 }
 
-// UserAmong names the first neighbour that uses a role or a launch template, or returns "".
-func UserAmong(neighbours []Neighbour, id string) string {
-	for _, n := range neighbours {
-		for _, used := range n.Uses {
-			if used == id {
-				return "cluster " + n.Name
-			}
+// UserAmong names the first cluster that uses a role or a launch template, or returns "".
+func UserAmong(others []OtherCluster, id string) string {
+	for _, n := range others {
+		if slices.Contains(n.Uses, id) {
+			return "cluster " + n.Name
 		}
 	}
 	return ""
