@@ -28,6 +28,20 @@ func TestFailingUserCheckBlocksBeforeTheFirstChange(t *testing.T) {
 	require.Len(t, c.only("RunHealthCheck"), 4, "twice before the first change, and once at each gate")
 }
 
+func TestRollbackMeetsTheUsersChecksOnlyAtItsEnd(t *testing.T) {
+	c := newClusters()
+	c.add("shop", 34, 34)
+	c.failOnce("RunHealthCheck", failure("it answered 503"))
+	in := api.RollbackInput{Cluster: shop, RunOptions: autoApprove}
+	in.HealthChecks = []api.HealthCheck{{Name: "home", URL: "http://shop.invalid/"}}
+	env := c.newEnv(t, monday)
+	status := statusAfter(t, env, 9*time.Hour)
+	signalAfter(env, 10*time.Hour, api.ResumeUpdate, nil)
+	execute(t, env, api.RollbackClusterType, in, api.OutcomeDone)
+	require.Contains(t, status.Blocked.Cause, "it answered 503")
+	require.Equal(t, "2027-01-04 02:00 shop control plane", c.log[len(c.log)-1], "before the resume")
+}
+
 func TestRegressionDuringAnEKSUpdateStopsTheNextAction(t *testing.T) {
 	c := newClusters()
 	c.regressions = []time.Duration{time.Hour}

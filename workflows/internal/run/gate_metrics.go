@@ -44,7 +44,7 @@ func (g *Gate) activeMetrics() metric.Gates {
 }
 
 // tryMetrics waits for one pass of every gate. Unlike the other checks it is repeated until the baseline is taken,
-// since a wait for a window may come between. A rollback starts whatever the gates say.
+// since a wait for a window may come between.
 func (g *Gate) tryMetrics(ctx workflow.Context) error {
 	const title = "Try the metric gates"
 	gates := g.activeMetrics()
