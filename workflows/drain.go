@@ -54,8 +54,8 @@ func DrainWaves(ctx workflow.Context, in run.ChildInput[*groupDrain]) (run.Child
 	return run.ExecuteChild(ctx, in)
 }
 
-// Next drains one wave. After the last it lists the nodes again, since an autoscaler may add one or somebody may
-// uncordon one.
+// Next drains one wave, and ends with a safe point. After the last it lists the nodes again, since an autoscaler may
+// add one or somebody may uncordon one.
 func (g *groupDrain) Next(ctx workflow.Context, s run.Step) (done bool, err error) {
 	if len(g.Waves) == 0 {
 		if err := g.listWaves(ctx, s); err != nil || len(g.Waves) == 0 {
@@ -83,7 +83,7 @@ func (g *groupDrain) Next(ctx workflow.Context, s run.Step) (done bool, err erro
 		g.Drained[node.Name] = slices.Contains(podsLeftOn, node.Name)
 	}
 	g.Waves, g.Occupied = g.Waves[1:], occupied
-	return false, nil
+	return false, s.SafePoint(ctx)
 }
 
 func (g *groupDrain) listWaves(ctx workflow.Context, s run.Step) error {

@@ -77,6 +77,25 @@ func TestPauseBetweenWavesGivesTheNextWavesNodesBack(t *testing.T) {
 	})
 }
 
+func TestPauseBetweenTheWavesOfAnApplyKeepsTheGroup(t *testing.T) {
+	withAnyHistory(t, func(t *testing.T, c *clusters, env *testEnv, _ api.UpgradeInput) {
+		retire := []api.Action{action(plan.RetireNodeGroup, "web")}
+		c.plans = [][]api.Action{retire, retire, nil}
+		c.once("DrainNodes", func() error {
+			env.SignalWorkflow(api.PauseUpdate, nil)
+			return nil
+		})
+		status := statusAfter(t, env, time.Hour)
+		var whilePaused []string
+		env.RegisterDelayedCallback(func() { whilePaused = c.only("DrainNodes", "DeleteResource") }, time.Hour)
+		signalAfter(env, 2*time.Hour, api.ResumeUpdate, nil)
+		runApply(t, env, api.OutcomeDone)
+		require.Equal(t, api.PhasePaused, status.Phase)
+		require.Equal(t, []string{"DrainNodes"}, whilePaused)
+		require.Equal(t, []string{"DrainNodes", "DeleteResource"}, c.only("DrainNodes", "DeleteResource"))
+	})
+}
+
 func TestRegressionAfterADrainKeepsTheWavesNodes(t *testing.T) {
 	withAnyHistory(t, func(t *testing.T, c *clusters, env *testEnv, in api.UpgradeInput) {
 		c.once("DrainNodes", func() error {

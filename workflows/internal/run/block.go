@@ -2,7 +2,6 @@ package run
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"go.temporal.io/sdk/workflow"
@@ -99,7 +98,13 @@ func (r *Run) SafePoint(ctx workflow.Context) error {
 	// Parallel steps arrive here one by one. The first that finds the others idle waits for the resume on behalf of
 	// all.
 	idle := func() bool {
-		return !slices.ContainsFunc(r.Status.Steps, func(s *api.Step) bool { return s.State == api.StepRunning })
+		running := 0
+		for _, s := range r.Status.Steps {
+			if s.State == api.StepRunning {
+				running++
+			}
+		}
+		return running <= r.idleSteps
 	}
 	if err := workflow.Await(ctx, func() bool {
 		return !r.Status.PauseRequested || idle()

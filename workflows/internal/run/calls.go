@@ -70,8 +70,13 @@ func (s Step) UpdateSettings(ctx workflow.Context, timeout spec.Timeout, start a
 	return s.UpdateEKS(ctx, timeout, start, arg)
 }
 
-// SafePoint is the run's, for a step that has safe points of its own.
-func (s Step) SafePoint(ctx workflow.Context) error { return s.run.SafePoint(ctx) }
+// SafePoint is the run's, for a step that has safe points of its own. The step counts as idle meanwhile, so that a
+// pause does not wait for it.
+func (s Step) SafePoint(ctx workflow.Context) error {
+	s.run.idleSteps++
+	defer func() { s.run.idleSteps-- }()
+	return s.run.SafePoint(ctx)
+}
 
 // InTurn runs work while no parallel step does so.
 func (s Step) InTurn(ctx workflow.Context, work func() error) error {

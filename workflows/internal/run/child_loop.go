@@ -116,7 +116,7 @@ func delegate[L Loop](
 	switch {
 	case result.Kind == "":
 	case result.Kind == problem.Stopped:
-		err = r.SafePoint(ctx)
+		err = s.SafePoint(ctx)
 	case result.FailedCheck != "":
 		err = r.Gate.afterNodeCheck(ctx, s, result.FailedCheck, failure)
 	default:

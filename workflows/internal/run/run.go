@@ -66,6 +66,8 @@ type Run struct {
 	resumeTimedOut error
 	// inHops is set during LoopOverHops.
 	inHops bool
+	// idleSteps counts the running steps that wait at a safe point of their own.
+	idleSteps int
 	// mayHaveCordons is set if a drain may be unfinished. surgedGroups names the groups that may have a surge node.
 	mayHaveCordons bool
 	surgedGroups   []string
