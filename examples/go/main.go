@@ -7,7 +7,9 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
+	"slices"
 
 	"go.temporal.io/sdk/client"
 
@@ -30,7 +32,7 @@ func main() {
 func run(ctx context.Context, command string, t target, yes bool) error {
 	newRequest, ok := requests[command]
 	if !ok {
-		return fmt.Errorf("%q is not one of apply, upgrade, rollback, teardown, fleet, import and check", command)
+		return fmt.Errorf("%q is not one of %v", command, slices.Sorted(maps.Keys(requests)))
 	}
 	c, err := client.DialContext(ctx, client.Options{HostPort: os.Getenv("TEMPORAL_ADDRESS")})
 	if err != nil {

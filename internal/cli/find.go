@@ -322,6 +322,9 @@ func (a *app) findRunByID(ctx context.Context, t runSelector) (listedRun, error)
 	}
 	run := a.decodeRun(described.GetWorkflowExecutionInfo())
 	switch {
+	case run.Type == api.ExpireClusterType:
+		return run, fmt.Errorf("--workflow-id: %q is a preview's timer, not a run; see: eksflow ttl --help",
+			t.workflowID)
 	case !slices.Contains(workflowTypes, run.Type):
 		return run, fmt.Errorf("--workflow-id: %q is a %s, not an eksflow run; see: eksflow list",
 			t.workflowID, run.Type)

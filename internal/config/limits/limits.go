@@ -38,7 +38,7 @@ func (l *Limits) AddFlags(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&l.Roles, "allow-role", nil,
 		"act only as the role with this `ARN`, where * matches anything, or \"self\" for no role; repeatable")
 	flags.StringArrayVar(&l.Workflows, "allow-workflow", nil, "work only for workflows of this `TYPE`; repeatable")
-	flags.BoolVar(&l.PlanOnly, "plan-only", false, "do only dry runs and imports, and withhold every write")
+	flags.BoolVar(&l.PlanOnly, "plan-only", false, "do only runs that change nothing, and withhold every write")
 }
 
 var (
