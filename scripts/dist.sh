@@ -25,7 +25,7 @@ for platform in "$@"; do
   mkdir "$staged/$name"
   go build -ldflags "$ldflags" -o "$staged/$name/eksflow$(go env GOEXE)" ./starter
   go build -ldflags "$ldflags" -o "$staged/$name/eksflow-worker$(go env GOEXE)" ./worker
-  cp -R LICENSE README.md docs deploy examples "$staged/$name"
+  cp -R LICENSE README.md CHANGELOG.md docs deploy examples "$staged/$name"
   COPYFILE_DISABLE=1 tar "${owner[@]}" --numeric-owner -C "$staged" -czf "$staged/$name.tar.gz" "$name"
 done
 
