@@ -56,12 +56,15 @@ func (h *harness) leakInterface() {
 func TestAnEmptyAccountIsGivenBackAsItWas(t *testing.T) {
 	runEarly(t, func(t *testing.T) {
 		h := newEmptyAccount(t, slowAccount())
-		h.setUserPolicy(policySelection{
-			files: []string{"plan", "upgrade", "apply", "teardown", "create"}, keepSids: []string{"Optional"},
-		})
 		h.startWorker()
 		before := h.listAccountWithCLI()
 
+		// Each command gets only the optional statements that the manual names for it.
+		policy := policySelection{
+			files:    []string{"plan", "upgrade", "apply", "teardown", "create"},
+			keepSids: []string{"OptionalCreatedRead", "OptionalFirstUse"},
+		}
+		h.setUserPolicy(policy)
 		h.start("eksflow", "create", h.name, "--version", "1.34", "--nodes", "1", "--yes").wantExit(0)
 		must(h.eks.CreateAddon(h.ctx,
 			&eks.CreateAddonInput{ClusterName: &h.name, AddonName: new("aws-ebs-csi-driver")}))(h)
@@ -79,6 +82,8 @@ func TestAnEmptyAccountIsGivenBackAsItWas(t *testing.T) {
 		h.upgrade("1.35", "--yes").wantExit(0)
 		h.requireVersion("1.35")
 
+		policy.keepSids = append(policy.keepSids, "OptionalTeardown")
+		h.setUserPolicy(policy)
 		run := h.teardown("--volumes", "delete", "-o", "json").wantExit(0).decodeRun()
 		require.Empty(t, run.Survivors)
 		require.Equal(t, before, h.listAccountWithCLI())
