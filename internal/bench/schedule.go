@@ -30,7 +30,7 @@ var parts = []part{
 	{name: "race", measure: (*bench).measureRace, round: 1, lane: 1},
 	{name: "scale", measure: (*bench).measureScale, round: 2},
 	{name: "items", measure: (*bench).measureUnchangedApply, round: 2, lane: 1},
-	{name: "memory", measure: (*bench).measureMemory, round: 2, lane: 2},
+	{name: "memory", measure: (*bench).measureMemory, round: 2, lane: 1},
 	{name: "resume", measure: (*bench).measureResume, round: 1, lane: 1},
 	{name: "clusters", measure: (*bench).measureListing, round: 3},
 	{name: "health", measure: (*bench).measureHealthWatch, round: 4, onDemand: true},
