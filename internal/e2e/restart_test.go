@@ -175,7 +175,10 @@ func TestRestartedFleetKeepsItsSkipsAndEndsItsClustersRuns(t *testing.T) {
 	h.eksflow("fleet", "restart", name, "--yes", "--detach").wantExit(0)
 	child := running.Stages[0].Clusters[0]
 	ended := must(server.DescribeWorkflow(h.ctx, child.WorkflowID, child.RunID))(h)
-	require.Equal(t, enums.WORKFLOW_EXECUTION_STATUS_TERMINATED, ended.Status)
+	// Temporal cancels a terminated fleet's runs, and that may finish before the command terminates them.
+	require.Contains(t, []enums.WorkflowExecutionStatus{
+		enums.WORKFLOW_EXECUTION_STATUS_TERMINATED, enums.WORKFLOW_EXECUTION_STATUS_CANCELED,
+	}, ended.Status)
 	hold.remove()
 
 	done := h.eksflow("watch", name, "-o", "json").wantExit(6).decodeRun()
