@@ -36,12 +36,15 @@ func (g *Gate) IsLeftOpen(ctx workflow.Context) (open bool, err error) {
 // TryChecks tries the user's checks, so that a mistake in one shows before the first change. A rollback starts
 // whatever they say, since a failing check may be the reason for it.
 func (g *Gate) TryChecks(ctx workflow.Context) error {
+	if g.RollingBack {
+		return nil
+	}
 	return InOrder(ctx, g.tryURLsAndJobs, g.tryMetrics)
 }
 
 func (g *Gate) tryURLsAndJobs(ctx workflow.Context) error {
 	const title = "Try the health checks"
-	if g.baseline >= baselineDue || g.RollingBack || len(g.checks) == 0 {
+	if g.baseline >= baselineDue || len(g.checks) == 0 {
 		return nil
 	}
 	err := g.run.Step(ctx, title, func(s Step) error {

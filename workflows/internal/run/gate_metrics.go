@@ -48,7 +48,7 @@ func (g *Gate) activeMetrics() metric.Gates {
 func (g *Gate) tryMetrics(ctx workflow.Context) error {
 	const title = "Try the metric gates"
 	gates := g.activeMetrics()
-	if g.IsOpen() || g.RollingBack || len(gates.Checks) == 0 {
+	if g.IsOpen() || len(gates.Checks) == 0 {
 		return nil
 	}
 	gates.Untried = true
