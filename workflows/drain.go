@@ -83,6 +83,13 @@ func (g *groupDrain) Next(ctx workflow.Context, s run.Step) (done bool, err erro
 		g.Drained[node.Name] = slices.Contains(podsLeftOn, node.Name)
 	}
 	g.Waves, g.Occupied = g.Waves[1:], occupied
+	if s.IsStopping() {
+		// A pause may last for days, so pods can use the old nodes meanwhile. The drain then starts over.
+		if err := s.Write(ctx, run.KubernetesWrite, s.Timeouts.Busy, acts.RestoreNodes, nil, g.Old.Name); err != nil {
+			return false, err
+		}
+		*g = groupDrain{Old: g.Old, Drained: map[string]bool{}}
+	}
 	return false, s.SafePoint(ctx)
 }
 

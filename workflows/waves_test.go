@@ -77,7 +77,7 @@ func TestPauseBetweenWavesGivesTheNextWavesNodesBack(t *testing.T) {
 	})
 }
 
-func TestPauseBetweenTheWavesOfAnApplyKeepsTheGroup(t *testing.T) {
+func TestPauseBetweenTheWavesOfAnApplyKeepsTheGroupAndUncordonsIt(t *testing.T) {
 	withAnyHistory(t, func(t *testing.T, c *clusters, env *testEnv, _ api.UpgradeInput) {
 		retire := []api.Action{action(plan.RetireNodeGroup, "web")}
 		c.plans = [][]api.Action{retire, retire, nil}
@@ -87,13 +87,33 @@ func TestPauseBetweenTheWavesOfAnApplyKeepsTheGroup(t *testing.T) {
 		})
 		status := statusAfter(t, env, time.Hour)
 		var whilePaused []string
-		env.RegisterDelayedCallback(func() { whilePaused = c.only("DrainNodes", "DeleteResource") }, time.Hour)
+		calls := func() []string { return c.only("DrainNodes", "RestoreNodes", "DeleteResource") }
+		env.RegisterDelayedCallback(func() { whilePaused = calls() }, time.Hour)
 		signalAfter(env, 2*time.Hour, api.ResumeUpdate, nil)
 		runApply(t, env, api.OutcomeDone)
 		require.Equal(t, api.PhasePaused, status.Phase)
-		require.Equal(t, []string{"DrainNodes"}, whilePaused)
-		require.Equal(t, []string{"DrainNodes", "DeleteResource"}, c.only("DrainNodes", "DeleteResource"))
+		require.Equal(t, []string{"DrainNodes", "RestoreNodes"}, whilePaused)
+		require.Equal(t, []string{"DrainNodes", "RestoreNodes", "DrainNodes", "DeleteResource"}, calls())
 	})
+}
+
+func TestPauseInTheDrainOfAFargateProfileKeepsTheProfile(t *testing.T) {
+	c := newClusters()
+	env := c.newEnv(t, monday)
+	prune := []api.Action{action(plan.DeleteFargateProfile, "old")}
+	c.plans = [][]api.Action{prune, prune, nil}
+	c.once(endOf("EvictProfilePods"), func() error {
+		env.SignalWorkflow(api.PauseUpdate, nil)
+		return nil
+	})
+	calls := func() []string { return c.only("EvictProfilePods", "AwaitHealth", "DeleteResource") }
+	var whilePaused []string
+	env.RegisterDelayedCallback(func() { whilePaused = calls() }, time.Hour)
+	signalAfter(env, 2*time.Hour, api.ResumeUpdate, nil)
+	runApply(t, env, api.OutcomeDone)
+	require.Equal(t, []string{"EvictProfilePods"}, whilePaused)
+	require.Equal(t, []string{"EvictProfilePods", "AwaitHealth", "EvictProfilePods", "AwaitHealth", "DeleteResource"},
+		calls()[:5])
 }
 
 func TestRegressionAfterADrainKeepsTheWavesNodes(t *testing.T) {

@@ -60,6 +60,27 @@ func TestInsightThatAppearsDuringARollStopsTheNextHop(t *testing.T) {
 	require.NotContains(t, h.startedUpdates(), "control plane 1.34")
 }
 
+func TestPauseStopsFargateEvictions(t *testing.T) {
+	h := setupCluster(t, scenario.Cluster{
+		Version:         "1.33",
+		FargateProfiles: []scenario.FargateProfile{{Name: "apps", Namespaces: []string{"default"}}},
+		Manifests:       deployment("app", "app", 3),
+	})
+	h.waitForAvailable("app", 3)
+	second := h.addFault(scenario.Fault{Kind: scenario.KubeHold, Operation: "POST", Resource: "/eviction", Skip: 1})
+	run := h.upgrade("1.34", "--yes")
+	second.waitForHits(1)
+	h.eksflow("pause", h.name).wantExit(0)
+
+	run.wantExit(4).wantOutput("The run is paused")
+	second.remove()
+	oldNodes := func() int { return strings.Count(h.getField("default", "nodes", "{..kubeletVersion}"), "v1.33") }
+	eventually(t, "only the canary's node to be gone", func() bool { return oldNodes() == 2 })
+
+	h.eksflow("resume", h.name).wantExit(0)
+	require.Zero(t, oldNodes())
+}
+
 func TestFargateWavesSurviveAKill(t *testing.T) {
 	h := setupCluster(t, scenario.Cluster{
 		Version:         "1.33",

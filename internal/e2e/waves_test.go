@@ -170,7 +170,17 @@ func TestReplacedGroupIsDrainedInWaves(t *testing.T) {
 	})
 	h.addSpreadApp(deployment("wide", "app", 2), "wide", 5)
 	fewest := h.watchMinReady("app=wide")
-	h.upgrade("1.33", "--yes", "--replace-al2", "--max-surge", "2").wantExit(0)
+	canary := h.addFault(scenario.Fault{Kind: scenario.KubeHold, Operation: "POST", Resource: "/eviction"})
+	run := h.upgrade("1.33", "--yes", "--replace-al2", "--max-surge", "2")
+	canary.waitForHits(1)
+	h.eksflow("pause", h.name).wantExit(0)
+	canary.remove()
+
+	run.wantExit(4).wantOutput("The run is paused")
+	require.Empty(t, h.nodeMarks(), "pods can use the old nodes during a pause")
+	require.Contains(t, h.nodeGroups(), "legacy")
+
+	h.eksflow("resume", h.name).wantExit(0)
 	h.requireVersion("1.33")
 	require.Equal(t, map[string]int{"wide": 3}, fewest())
 	require.EqualValues(t, 5, *h.successorOf("legacy").ScalingConfig.DesiredSize)
