@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/eksflow/eksflow/internal/temporal/protocol"
+	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -325,6 +326,9 @@ func (a *app) findRunByID(ctx context.Context, t runSelector) (listedRun, error)
 	case run.Type == api.ExpireClusterType:
 		return run, fmt.Errorf("--workflow-id: %q is a preview's timer, not a run; see: eksflow ttl --help",
 			t.workflowID)
+	case !slices.Contains(workflowTypes, run.Type) && run.fleetID != "":
+		return run, fmt.Errorf("--workflow-id: %q is only a part of a run; give --workflow-id %s", t.workflowID,
+			text.ShellQuote(run.fleetID))
 	case !slices.Contains(workflowTypes, run.Type):
 		return run, fmt.Errorf("--workflow-id: %q is a %s, not an eksflow run; see: eksflow list",
 			t.workflowID, run.Type)

@@ -37,6 +37,14 @@ func TestDryRunIsTheLastRunIfThereIsNoOther(t *testing.T) {
 	})
 }
 
+func TestChildWorkflowsIDLeadsToItsRun(t *testing.T) {
+	withFixture(t, func(t *testing.T, f fixture) {
+		f.addLock(f.openRun("upgrade", api.PhaseRunning))
+
+		require.Contains(t, f.eksflow(exitBadInput, "status --workflow-id lock"), "give --workflow-id upgrade")
+	})
+}
+
 func TestOpenRunIsPreferredToALaterClosedOne(t *testing.T) {
 	withFixture(t, func(t *testing.T, f fixture) {
 		f.openRun("open", api.PhaseRunning)
