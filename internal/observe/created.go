@@ -44,7 +44,9 @@ func (c *Cluster) ReadIAM(ctx context.Context, live *plan.Live, wanted []string,
 			return err
 		}
 		if provider != nil {
-			provider.TrustedBy = listing.Trusting(provider.ARN)
+			if provider.TrustedBy, err = listing.Trusting(provider.ARN); err != nil {
+				return err
+			}
 			live.IAM.Providers = []plan.OIDCProvider{*provider}
 		}
 	}

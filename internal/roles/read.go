@@ -4,6 +4,7 @@ package roles
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -43,13 +44,17 @@ func (c Client) List(ctx context.Context) (Listing, error) {
 }
 
 // Trusting returns the ARNs of the roles whose trust policy names a principal.
-func (l Listing) Trusting(principal string) (arns []string) {
+func (l Listing) Trusting(principal string) (arns []string, _ error) {
 	for _, role := range l {
-		if strings.Contains(decodePolicy(role.AssumeRolePolicyDocument), `"`+principal+`"`) {
+		trust, err := decodeTrust(role)
+		if err != nil {
+			return nil, err
+		}
+		if strings.Contains(trust, `"`+principal+`"`) {
 			arns = append(arns, awssdk.ToString(role.Arn))
 		}
 	}
-	return arns
+	return arns, nil
 }
 
 // Read returns the cluster's roles in a listing, and the roles with the names of some ARNs, whoever created them.
@@ -104,14 +109,18 @@ func (c Client) Get(ctx context.Context, name string) (*plan.Role, error) {
 	if err != nil {
 		return nil, aws.IgnoreAnyNotFound(err)
 	}
-	role := c.roleOf(*out.Role)
+	trust, err := decodeTrust(*out.Role)
+	if err != nil {
+		return nil, err
+	}
+	role := c.roleOf(*out.Role, trust)
 	if role.Owned {
 		err = c.readPolicies(ctx, role)
 	}
 	return role, aws.IgnoreAnyNotFound(err)
 }
 
-func (c Client) roleOf(described types.Role) *plan.Role {
+func (c Client) roleOf(described types.Role, trust string) *plan.Role {
 	role := &plan.Role{
 		ARN: awssdk.ToString(described.Arn), RoleName: awssdk.ToString(described.RoleName),
 		Tags: tagMap(described.Tags), Inline: map[string]json.RawMessage{},
@@ -121,7 +130,7 @@ func (c Client) roleOf(described types.Role) *plan.Role {
 		role.Boundary = awssdk.ToString(boundary.PermissionsBoundaryArn)
 	}
 	var own bool
-	role.Trust, role.Issuer, own = plan.ParseTrust(decodePolicy(described.AssumeRolePolicyDocument), c.clusterARN)
+	role.Trust, role.Issuer, own = plan.ParseTrust(trust, c.clusterARN)
 	role.ForeignTrust = !own
 	return role
 }
@@ -150,17 +159,24 @@ func (c Client) readPolicies(ctx context.Context, role *plan.Role) (err error) {
 		if err != nil {
 			return err
 		}
-		if document := []byte(decodePolicy(out.PolicyDocument)); json.Valid(document) {
-			role.Inline[name] = document
+		document, err := url.PathUnescape(awssdk.ToString(out.PolicyDocument))
+		if err != nil {
+			return fmt.Errorf("read policy %s of role %s: %w", name, role.RoleName, err)
+		}
+		if json.Valid([]byte(document)) {
+			role.Inline[name] = json.RawMessage(document)
 		}
 	}
 	return err
 }
 
-// decodePolicy undoes the URL encoding with which IAM returns a document.
-func decodePolicy(document *string) string {
-	decoded, _ := url.PathUnescape(awssdk.ToString(document)) // IAM's own encoding is always valid.
-	return decoded
+// decodeTrust returns a role's trust policy, without the URL encoding in which IAM returns documents.
+func decodeTrust(role types.Role) (string, error) {
+	trust, err := url.PathUnescape(awssdk.ToString(role.AssumeRolePolicyDocument))
+	if err != nil {
+		return "", fmt.Errorf("read the trust policy of role %s: %w", awssdk.ToString(role.RoleName), err)
+	}
+	return trust, nil
 }
 
 func tagMap(tags []types.Tag) map[string]string {

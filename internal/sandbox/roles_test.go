@@ -2,6 +2,7 @@ package sandbox_test
 
 import (
 	"cmp"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -58,6 +59,19 @@ func TestIAMRefusesWhatIsUnknownOrMalformed(t *testing.T) {
 			in.AssumeRolePolicyDocument = cmp.Or(in.AssumeRolePolicyDocument, new(emptyTrust))
 			requireAPIError(t, failure(a.iam.CreateRole(a.ctx, &in)), code, "")
 		}
+	}
+}
+
+func TestPolicyDocumentsAreURLEncoded(t *testing.T) {
+	a := newEmptyAccount(t)
+	const trust = `{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Principal":{"AWS":"*"},` +
+		`"Action":"sts:AssumeRole","Condition":{"StringEquals":{"sts:ExternalId":"100% <a&b>"}}}]}`
+	name := new("web")
+	must(a.iam.CreateRole(a.ctx, &iam.CreateRoleInput{RoleName: name, AssumeRolePolicyDocument: new(trust)}))(t)
+	listed := must(a.iam.ListRoles(a.ctx, nil))(t).Roles[0]
+	described := must(a.iam.GetRole(a.ctx, &iam.GetRoleInput{RoleName: name}))(t).Role
+	for _, document := range []*string{listed.AssumeRolePolicyDocument, described.AssumeRolePolicyDocument} {
+		require.JSONEq(t, trust, must(url.PathUnescape(*document))(t))
 	}
 }
 

@@ -49,6 +49,8 @@ func (s *Service) Route(call *awsapi.Call) func() (awsapi.Reply, error) {
 		reply, err := s.Moto.Route(call)()
 		if err == nil && reply.Status == http.StatusOK {
 			s.record(key, form)
+			reply.Body = encodeDocuments(reply.Body)
+			reply.Header.Del("Content-Length")
 		}
 		return reply, err
 	}
