@@ -29,11 +29,8 @@ func (s *Session) BootConfig(ctx context.Context, ref api.LaunchTemplate) (BootC
 		return BootConfig{}, nil
 	}
 	versions, err := s.templateVersions(ctx, cmp.Or(ref.ID, ref.Name), cmp.Or(ref.Version, "$Default"))
-	if err != nil && !IsAnyNotFound(err) {
-		return BootConfig{}, err
-	}
-	if len(versions) == 0 || versions[0].LaunchTemplateData == nil {
-		return BootConfig{}, nil
+	if err != nil || len(versions) == 0 || versions[0].LaunchTemplateData == nil {
+		return BootConfig{}, IgnoreAnyNotFound(err)
 	}
 	data := versions[0].LaunchTemplateData
 	return BootConfig{aws.ToString(data.ImageId), decodeUserData(aws.ToString(data.UserData))}, nil
