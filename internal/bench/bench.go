@@ -37,9 +37,9 @@ type bench struct {
 	env       map[string]string
 	control   *control.Client
 	temporal  client.Client
-	// waitForOtherLanes returns once each part that runs beside this one has also called it, or has ended. A part
+	// waitForOtherParts returns once each part that starts with this one has also called it, or has ended. A part
 	// calls it before it times anything, so that no other is still starting its clusters.
-	waitForOtherLanes func()
+	waitForOtherParts func()
 }
 
 func openBench(ctx context.Context, dir string, s settings) (b *bench, err error) {

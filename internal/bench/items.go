@@ -17,7 +17,7 @@ import (
 
 const (
 	// itemRounds is odd, so that one round is the median.
-	itemRounds = 5
+	itemRounds = 3
 	// One item in releaseEvery is a release, and the others are manifests.
 	releaseEvery = 5
 )

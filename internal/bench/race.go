@@ -79,7 +79,7 @@ func (b *bench) measureRace(ctx context.Context) ([]row, error) {
 	if err := runConcurrently(ctx, contenders, 0, (*contender).prepare); err != nil {
 		return nil, err
 	}
-	b.waitForOtherLanes()
+	b.waitForOtherParts()
 	log.Println("The clusters are up and imported; the race begins")
 	if err := runConcurrently(ctx, contenders, b.scaled(startStagger), (*contender).run); err != nil {
 		return nil, err

@@ -71,7 +71,7 @@ func (b *bench) raceReplacers(ctx context.Context, stagger time.Duration, names 
 	if err := runConcurrently(ctx, all, 0, (*replacer).prepare); err != nil {
 		return err
 	}
-	b.waitForOtherLanes()
+	b.waitForOtherParts()
 	log.Println("The clusters are up; these begin:", names)
 	return runConcurrently(ctx, all, b.scaled(stagger), (*replacer).run)
 }

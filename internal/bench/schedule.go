@@ -16,24 +16,25 @@ const partTimeout = time.Hour
 type part struct {
 	name    string
 	measure func(*bench, context.Context) ([]row, error)
-	// Rounds run in turn. A round's lanes run side by side, and a lane's parts in turn.
-	round, lane int
+	// first and last are the rounds that the part spans. It starts once the parts whose last is before its first have
+	// ended, so two parts run side by side only if they share a round.
+	first, last int
 	// onDemand keeps a part out of a run that names none.
 	onDemand bool
 }
 
-// parts are in the order of their rows. Those that share a round mostly wait, or measure no time. The listing runs
-// alone because it would see the other parts' clusters.
+// parts are in the order of their rows. memory keeps both cores busy, so it shares a round only with scale, whose
+// pace AWS's rate limit sets. The listing runs alone because it would see the other parts' clusters.
 var parts = []part{
-	{name: "waves", measure: (*bench).measureWaves, round: 0},
-	{name: "managed", measure: (*bench).measureManaged, round: 1},
-	{name: "race", measure: (*bench).measureRace, round: 1, lane: 1},
-	{name: "scale", measure: (*bench).measureScale, round: 2},
-	{name: "items", measure: (*bench).measureUnchangedApply, round: 2, lane: 1},
-	{name: "memory", measure: (*bench).measureMemory, round: 2, lane: 1},
-	{name: "resume", measure: (*bench).measureResume, round: 1, lane: 1},
-	{name: "clusters", measure: (*bench).measureListing, round: 3},
-	{name: "health", measure: (*bench).measureHealthWatch, round: 4, onDemand: true},
+	{name: "waves", measure: (*bench).measureWaves, first: 0, last: 0},
+	{name: "managed", measure: (*bench).measureManaged, first: 1, last: 2},
+	{name: "race", measure: (*bench).measureRace, first: 1, last: 1},
+	{name: "scale", measure: (*bench).measureScale, first: 2, last: 3},
+	{name: "items", measure: (*bench).measureUnchangedApply, first: 2, last: 2},
+	{name: "memory", measure: (*bench).measureMemory, first: 3, last: 3},
+	{name: "resume", measure: (*bench).measureResume, first: 2, last: 2},
+	{name: "clusters", measure: (*bench).measureListing, first: 4, last: 4},
+	{name: "health", measure: (*bench).measureHealthWatch, first: 5, last: 5, onDemand: true},
 }
 
 // pickParts returns the parts with those names or, if there are none, all that are not on demand.
@@ -55,30 +56,30 @@ func pickParts(names []string) ([]part, error) {
 // measureParts runs parts in their rounds. It continues after one fails, so that the others' figures are not lost.
 func (b *bench) measureParts(ctx context.Context, picked []part) ([]row, error) {
 	rows, failures := make([][]row, len(picked)), make([]error, len(picked))
-	for round := range len(parts) {
-		lanes := map[int][]int{}
-		for i, p := range picked {
-			if p.round == round {
-				lanes[p.lane] = append(lanes[p.lane], i)
-			}
-		}
-		var running, preparing sync.WaitGroup
-		preparing.Add(len(lanes))
-		for _, lane := range lanes {
-			running.Go(func() {
-				own, prepared := *b, sync.OnceFunc(preparing.Done)
-				own.waitForOtherLanes = func() {
-					prepared()
-					preparing.Wait()
-				}
-				for _, i := range lane {
-					rows[i], failures[i] = own.measurePart(ctx, picked[i])
-					prepared()
-				}
-			})
-		}
-		running.Wait()
+	ended, preparing := make([]sync.WaitGroup, len(picked)), make([]sync.WaitGroup, len(parts))
+	for i, p := range picked {
+		ended[i].Add(1)
+		preparing[p.first].Add(1)
 	}
+	var all sync.WaitGroup
+	for i, p := range picked {
+		all.Go(func() {
+			defer ended[i].Done()
+			for j, earlier := range picked {
+				if earlier.last < p.first {
+					ended[j].Wait()
+				}
+			}
+			own, prepared := *b, sync.OnceFunc(preparing[p.first].Done)
+			defer prepared()
+			own.waitForOtherParts = func() {
+				prepared()
+				preparing[p.first].Wait()
+			}
+			rows[i], failures[i] = own.measurePart(ctx, p)
+		})
+	}
+	all.Wait()
 	return slices.Concat(rows...), errors.Join(failures...)
 }
 
