@@ -61,7 +61,8 @@ func BenchmarkPreflight(b *testing.B) {
 
 	self, err := os.Executable()
 	require.NoError(b, err)
-	env := []string{benchChild + "=" + name}
+	// The child collects garbage as a worker does, and not with the suite's setting.
+	env := []string{benchChild + "=" + name, "GOGC=100"}
 	for key, value := range sandbox.env {
 		env = append(env, key+"="+value)
 	}
