@@ -109,7 +109,7 @@ LONG := TestChaos TestRandomUpgradesNeverCallAnOutageASuccess TestRandomSeriesOf
 	TestWorkloadThatBreaksInAWaveIsRolledBackWithItsSpares TestFailedAddonLeavesTheOneBesideItToFinish \
 	TestEksctlFileBecomesACluster TestNetworkAndRolesConvergeOnALiveCluster TestTTLOnARestrictedWorkerWaitsForTheApply \
 	TestVariablesFillANewClusterAndATeardownEndsItsTTL TestTTLCoversAFailedCreateAndSparesLaterClusters \
-	TestTeardownRightAfterACancelFindsAVPCThatIsNotListedYet
+	TestTeardownRightAfterACancelFindsAVPCThatIsNotListedYet TestRestartedTeardownOfATimerRemovesThePreview
 
 test: SKIP = $(if $(RUN),,^($(subst $() ,|,$(LONG)))$$)
 test: build test-short ## Run all but the long tests and the sandbox's own; RUN=pattern picks any

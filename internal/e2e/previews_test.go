@@ -156,6 +156,23 @@ func TestTTLCoversAFailedCreateAndSparesLaterClusters(t *testing.T) {
 	})
 }
 
+func TestRestartedTeardownOfATimerRemovesThePreview(t *testing.T) {
+	h := setupEmptyAccount(t)
+	h.eksflow("create", h.name, "--ttl", "2h", "--nodes", "1", "--nat", "none", "--yes").wantExit(0)
+	hold := h.addFault(scenario.Fault{Kind: scenario.Hold, Operation: "DeleteNodegroup", Times: 1})
+	h.expireNow(api.ExpiryTearingDown)
+	hold.waitForHits(1)
+
+	restarted := h.eksflow("restart", h.name, "-o", "json").wantExit(4).decodeRun()
+	hold.remove()
+	require.Equal(t, h.timerID()+"/teardown", restarted.WorkflowID)
+	h.waitForExpiry(api.ExpiryOverdue)
+	h.eksflow("restart", h.name, "--yes").wantExit(0)
+	require.False(t, h.clusterExists())
+	require.Empty(t, h.previewTagsOfVPCs())
+	h.requireNoWrites(func() { h.expireNow(api.ExpiryEnded) })
+}
+
 func TestVariablesFillANewClusterAndATeardownEndsItsTTL(t *testing.T) {
 	h := setupEmptyAccount(t)
 	h.writeChart("web", "templates/a.yaml", strings.Replace(configMap("chart", "VPC"), "VPC", "{{ .Values.vpc }}", 1))
