@@ -101,17 +101,3 @@ func (s *sandbox) startTemporal(ctx context.Context) (*server, error) {
 }
 
 func (s *sandbox) uiURL() string { return "http://" + s.temporal.ports[1].Addr() }
-
-func (s *sandbox) startMoto(ctx context.Context) (*server, error) {
-	return serverSpec{ports: 1, configure: func(ports []*proc.Port) (proc.Command, string) {
-		return proc.Command{
-			Path: filepath.Join(s.Tools, "bin", "moto_server"),
-			Dir:  filepath.Join(s.statePath, "moto"),
-			Env: []string{
-				"MOTO_EC2_LOAD_DEFAULT_AMIS=false", "MOTO_IAM_LOAD_MANAGED_POLICIES=true",
-				"AWS_ENDPOINT_URL=http://" + ports[0].Addr(),
-			},
-			Args: []string{"--host", "127.0.0.1", "--port", ports[0].Number()},
-		}, "http://" + ports[0].Addr() + "/moto-api/"
-	}}.start(ctx)
-}
