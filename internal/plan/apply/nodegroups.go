@@ -204,11 +204,11 @@ func (a *planner) changeGroup(want api.NodeGroup, existing plan.Observed[api.Nod
 	config := want.NodeConfig
 	have := existing.Spec.NodeConfig
 	tags := maps.Clone(want.Tags)
-	if !upgrade.DesiredSizeEdited(want, existing.Tags) {
+	if upgrade.DesiredSizeEdited(want, existing.Tags) {
+		// Record even a size that the group has, or the next apply would take an autoscaler's change for an edit.
+		tags = plan.Overlay(tags, map[string]string{plan.DesiredSizeTag: fmt.Sprint(*want.ScalingConfig.DesiredSize)})
+	} else {
 		config.ScalingConfig.DesiredSize = nil
-	} else if size := *config.ScalingConfig.DesiredSize; existing.Tags[plan.DesiredSizeTag] != "" ||
-		size != *plan.ScalingWithDefaults(have.ScalingConfig).DesiredSize {
-		tags = plan.Overlay(tags, map[string]string{plan.DesiredSizeTag: fmt.Sprint(size)})
 	}
 	if fields := plan.ConfigDiff(config, have); len(fields) > 0 {
 		// EKS ignores disruption budgets when it scales a group down.
