@@ -48,7 +48,7 @@ func performAtPoint[T any](
 	}
 	return run.AsBlocked(err, action.Title, func() {
 		u.progress.SkippedActions = append(u.progress.SkippedActions, action.ID)
-		u.NoteLeftover("the step \"" + action.Title + "\" failed, and was skipped")
+		u.noteSkippedStep(action.Title)
 	})
 }
 

@@ -128,6 +128,12 @@ func (u *upgradeRun) blockOnFailure(err error, title string, target api.Resource
 	if isGroup && evictionFailure.MatchString(message) {
 		forceable = []string{target.Name}
 	}
-	onSkip := func() { u.progress.Skipped = append(u.progress.Skipped, target) }
-	return run.AsBlocked(err, title, onSkip, forceable...)
+	return run.AsBlocked(err, title, func() {
+		u.progress.Skipped = append(u.progress.Skipped, target)
+		u.noteSkippedStep(title) // Verification would miss old nodes that are on the target minor.
+	}, forceable...)
+}
+
+func (u *upgradeRun) noteSkippedStep(title string) {
+	u.NoteLeftover("the step \"" + title + "\" failed, and was skipped")
 }

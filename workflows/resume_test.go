@@ -61,8 +61,12 @@ func TestResumeRetriesForcesOrSkipsABlockedRoll(t *testing.T) {
 			env := c.newEnv(t, monday)
 			blocked := statusAfter(t, env, 9*time.Hour)
 			resumed := updateAfter(env, 10*time.Hour, api.ResumeUpdate, resume)
+			outcome := api.OutcomeDone
+			if len(want) == 0 {
+				outcome = api.OutcomeNeedsAttention
+			}
 
-			result := runUpgrade(t, env, upgradeOfShop(), api.OutcomeDone)
+			result := runUpgrade(t, env, upgradeOfShop(), outcome)
 
 			const roll = "Roll node group web from 1.33 to 1.34"
 			require.Equal(t, api.PhaseBlocked, blocked.Phase)
@@ -130,6 +134,19 @@ func TestSkippedVerificationNeedsAttention(t *testing.T) {
 	signalAfter(env, 10*time.Hour, api.ResumeUpdate, api.Resume{Skip: true})
 	result := runUpgrade(t, env, upgradeOfShop(), api.OutcomeNeedsAttention)
 	require.Equal(t, []string{"the verification on 1.34 failed, and was skipped"}, result.Attention)
+}
+
+func TestSkippedRollThatStaysOnItsMinorNeedsAttention(t *testing.T) {
+	c := newClusters()
+	c.add("shop", 34, 34).NodeGroups[0].Spec.LaunchTemplate = api.LaunchTemplate{ID: "lt-1", Version: "1"}
+	c.failAlways("StartNodeGroupRoll", failure("PodEvictionFailure"))
+	in := upgradeOfShop()
+	in.NodeGroups = map[string]api.NodeGroupChoice{"web": {LaunchTemplateVersion: "2"}}
+	env := c.newEnv(t, monday)
+	signalAfter(env, 10*time.Hour, api.ResumeUpdate, api.Resume{Skip: true})
+	result := runUpgrade(t, env, in, api.OutcomeNeedsAttention)
+	require.Len(t, result.Attention, 1)
+	require.Regexp(t, `node group web.*failed, and was skipped`, result.Attention[0])
 }
 
 func TestPauseLetsTheUpdateFinishAndResumeChecksAndPlansAgain(t *testing.T) {
