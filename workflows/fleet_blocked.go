@@ -45,10 +45,11 @@ func (s fleetStage) hasClusters() bool {
 	return len(s.members(api.ClusterPlanned, api.ClusterCurrent, api.ClusterUpgraded, api.ClusterHealthy)) > 0
 }
 
-// provesNothing reports whether the stage has lost clusters for being blocked, and has no others left.
+// provesNothing reports whether the stage has lost clusters to blockers or failures, and has no others left.
 func (s fleetStage) provesNothing() bool {
-	return !s.hasClusters() &&
-		slices.ContainsFunc(s.status.Clusters, func(c *api.FleetCluster) bool { return c.Blocked })
+	return !s.hasClusters() && slices.ContainsFunc(s.status.Clusters, func(c *api.FleetCluster) bool {
+		return c.Blocked || c.State == api.ClusterFailed
+	})
 }
 
 // reachableStages returns the stages up to the first that proves nothing.

@@ -121,6 +121,17 @@ func TestToleratedFailureIsNotPlainSuccess(t *testing.T) {
 	require.Contains(t, result.Attention[0], "us-west-2/broken")
 }
 
+func TestStageWhoseOnlyTriedClusterFailedStopsTheFleet(t *testing.T) {
+	c := newClusters()
+	canary := stage("canary", "idle", "broken")
+	canary.ToleratedFailures = 1
+	canary.Clusters[0].Skip = true
+	c.broken["broken"] = true
+	result := runFleet(t, c.newEnv(t, monday), fleetOf(canary, stage("prod", "shop")), api.OutcomeNeedsAttention)
+	require.Equal(t, []string{"idle skipped", "broken failed", "shop planned"}, states(result))
+	require.Contains(t, result.Message, "has stopped at stage canary")
+}
+
 func TestFleetIsPausedSkippedAndApprovedByStage(t *testing.T) {
 	c := newClusters()
 	prod := stage("prod", "running", "pending", "last")
