@@ -109,7 +109,8 @@ LONG := TestChaos TestRandomUpgradesNeverCallAnOutageASuccess TestRandomSeriesOf
 	TestWorkloadThatBreaksInAWaveIsRolledBackWithItsSpares TestFailedAddonLeavesTheOneBesideItToFinish \
 	TestEksctlFileBecomesACluster TestNetworkAndRolesConvergeOnALiveCluster TestTTLOnARestrictedWorkerWaitsForTheApply \
 	TestVariablesFillANewClusterAndATeardownEndsItsTTL TestTTLCoversAFailedCreateAndSparesLaterClusters \
-	TestTeardownRightAfterACancelFindsAVPCThatIsNotListedYet TestRestartedTeardownOfATimerRemovesThePreview
+	TestTeardownRightAfterACancelFindsAVPCThatIsNotListedYet TestRestartedTeardownOfATimerRemovesThePreview \
+	TestSelfManagedGroupMovesBetweenTemplateVersionsOfOneMinor
 
 test: SKIP = $(if $(RUN),,^($(subst $() ,|,$(LONG)))$$)
 test: build test-short ## Run all but the long tests and the sandbox's own; RUN=pattern picks any

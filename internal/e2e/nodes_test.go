@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -124,6 +126,40 @@ func TestSelfManagedRollResumesAtAnyNode(t *testing.T) {
 	require.Len(t, h.awsCalls("TerminateInstanceInAutoScalingGroup"), 2)
 	require.Len(t, h.nodes(inGroup), 2)
 	h.requireOriginalSize(own, 2)
+}
+
+func TestSelfManagedGroupMovesBetweenTemplateVersionsOfOneMinor(t *testing.T) {
+	t.Parallel()
+	h := newHarness(t)
+	own := h.name + "-own"
+	h.addCluster(scenario.Cluster{
+		Version: "1.34", AutoScalingGroups: []scenario.AutoScalingGroup{{Name: own, Size: 2}},
+	})
+	h.startWorker()
+	created := must(ec2.NewFromConfig(otherUserConfig()).CreateLaunchTemplateVersion(h.ctx,
+		&ec2.CreateLaunchTemplateVersionInput{
+			LaunchTemplateId: h.scalingGroup(own).LaunchTemplate.LaunchTemplateId, SourceVersion: new("1"),
+			LaunchTemplateData: &ec2types.RequestLaunchTemplateData{EbsOptimized: new(true)},
+		}))(h)
+	later := fmt.Sprint(*created.LaunchTemplateVersion.VersionNumber)
+	move := func(version string) *process {
+		return h.upgrade("current", "--yes", "--roll-self-managed", "--launch-template-version", own+"="+version)
+	}
+	h.upgrade("current", "--yes", "--launch-template-version", own+"="+later).wantExit(2).
+		wantOutput("--roll-self-managed")
+
+	for _, version := range []string{later, "1"} {
+		move(version).wantExit(0)
+
+		h.requireOriginalSize(own, 2)
+		group := h.scalingGroup(own)
+		versions := []string{*group.LaunchTemplate.Version}
+		for _, instance := range group.Instances {
+			versions = append(versions, *instance.LaunchTemplate.Version)
+		}
+		require.Equal(t, []string{version, version, version}, versions)
+		h.requireNoWrites(func() { move(version).wantExit(0).wantOutput("Nothing to do") })
+	}
 }
 
 func TestCustomAndAL2GroupsBlockAndAreThenUpgraded(t *testing.T) {

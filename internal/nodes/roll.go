@@ -110,15 +110,10 @@ func (r *roll) readState(nodes []plan.Node) {
 	slices.SortStableFunc(r.state.members, func(a, b member) int { return a.CreatedAt.Compare(b.CreatedAt) })
 }
 
-// hasOldImage reports whether a patch replaces a member. Without a release, the launch template version decides.
+// hasOldImage reports whether a member is replaced for its image or its launch template version, whatever its minor.
 func (r *roll) hasOldImage(m member) bool {
-	if !r.update.ByImage || !m.hasJoined() {
-		return false
-	}
-	if r.update.Image.IsSet() {
-		return r.update.Image.IsMissedBy(m.Image)
-	}
-	return r.update.ByTemplate && !m.current
+	byImage := r.update.ByImage && r.update.Image.IsMissedBy(m.Image)
+	return m.hasJoined() && (byImage || r.update.ByTemplate && !m.current)
 }
 
 // isCurrent reports false only for an instance that is known to come from another launch template version.

@@ -24,8 +24,8 @@ type VersionUpdate struct {
 	// Image, if set, is the image that a group moves to, from FromRelease.
 	Image       ImageGoal `json:"image,omitzero"`
 	FromRelease string    `json:"fromRelease,omitempty"`
-	// ByImage also replaces the self-managed or Fargate nodes that are on To, if their image is older. With ByTemplate,
-	// those are the nodes from another launch template version than the given one.
+	// ByImage also replaces the self-managed or Fargate nodes that are on To, if their image is older. ByTemplate does
+	// so for those from another launch template version than the given one.
 	ByImage    bool `json:"byImage,omitempty"`
 	ByTemplate bool `json:"byTemplate,omitempty"`
 	// CustomAMI groups are sent the template version and no Kubernetes version.

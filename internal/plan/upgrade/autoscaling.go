@@ -93,7 +93,7 @@ func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at api.Version) *p
 	switch {
 	case choice.Skip:
 		u.reportSkew(resource.String(), at, "it is skipped", "do not skip it")
-	case at == target:
+	case at == target && (update.TemplateVersion == "" || u.isPatch()):
 		return update
 	case group.UnsupportedReason != "":
 		u.Findingf(api.SeverityBlocker, CheckAMI, resource.String(),

@@ -22,7 +22,7 @@ func (u *planner) scalingGroupImage(group plan.ScalingGroup, minor api.Version) 
 func (u *planner) setScalingGroupImage(update *plan.VersionUpdate, group plan.ScalingGroup) {
 	minor := api.MinorOf(update.To)
 	update.ByImage = u.NodeImages == api.Latest && minor == u.Upgrade.To && !u.state.NodeImagesDenied
-	update.ByTemplate = update.ByImage && update.TemplateVersion != ""
+	update.ByTemplate = update.TemplateVersion != ""
 	if update.TemplateVersion != "" || update.From == update.To && !update.ByImage {
 		return
 	}
@@ -43,26 +43,25 @@ func (u *planner) outdatedScalingNodes(group plan.ScalingGroup, update plan.Vers
 	return slices.DeleteFunc(scalingGroupNodes(u.state, group), func(n plan.Node) bool {
 		version := group.InstanceTemplates[n.Instance]
 		otherTemplate := update.TemplateVersion != "" && version != "" && version != update.TemplateVersion
-		return !update.ByImage || !otherTemplate && !update.Image.IsMissedBy(n.Image)
+		otherImage := update.ByImage && update.Image.IsMissedBy(n.Image)
+		return !otherTemplate && !otherImage
 	})
 }
 
 // needsScalingImage reports whether an Auto Scaling group on the target minor must roll for its image or its template.
 func (u *planner) needsScalingImage(group plan.ScalingGroup, update plan.VersionUpdate) bool {
-	if u.NodeImages != api.Latest || group.UnsupportedReason != "" {
+	object, kind := update.String(), group.Image.Kind()
+	switch {
+	case group.UnsupportedReason != "":
+		return false
+	case update.TemplateVersion != "":
+		return update.TemplateVersion != group.TemplateVersion || len(u.outdatedScalingNodes(group, update)) > 0
+	case u.NodeImages != api.Latest || kind == "" || !u.canSeeNodeImages(object):
 		return false
 	}
-	object := update.String()
-	if update.TemplateVersion == "" && group.Image.Kind() == "" || !u.canSeeNodeImages(object) {
-		return false
-	}
-	update.ByImage = true
-	if update.TemplateVersion == "" {
-		update.Image = u.scalingGroupImage(group, u.Upgrade.To)
-		u.reportMissingOffer(object, group.Image.Kind(), u.Upgrade.To, false)
-	}
-	return update.TemplateVersion != "" && update.TemplateVersion != group.TemplateVersion ||
-		update.Image.IsMissedBy(group.Image) || len(u.outdatedScalingNodes(group, update)) > 0
+	update.ByImage, update.Image = true, u.scalingGroupImage(group, u.Upgrade.To)
+	u.reportMissingOffer(object, kind, u.Upgrade.To, false)
+	return update.Image.IsMissedBy(group.Image) || len(u.outdatedScalingNodes(group, update)) > 0
 }
 
 // checkScalingGroupPatch warns of an Auto Scaling group that a patch has no image for. It reports whether to go on

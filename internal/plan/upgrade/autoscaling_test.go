@@ -57,3 +57,39 @@ func TestScalingGroupIsRolledIfItsNextNodeWouldBeOld(t *testing.T) {
 		})
 	}
 }
+
+func TestGivenTemplateVersionRollsAScalingGroupOnItsOwnMinor(t *testing.T) {
+	for name, test := range map[string]struct {
+		given, instance, unsupported string
+		rolls                        int
+		findings                     []string
+	}{
+		"a later one":                 {given: "4", instance: "3", rolls: 1},
+		"an earlier one":              {given: "2", instance: "3", rolls: 1},
+		"one that only the group has": {given: "3", instance: "2", rolls: 1},
+		"not one that its nodes have": {given: "3", instance: "3"},
+		"not if none is given":        {instance: "2"},
+		"a launch configuration blocks": {
+			given: "4", unsupported: "it has a launch configuration",
+			findings: []string{"blocker node-group-ami:Auto Scaling group own"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			state := plantest.State(34)
+			state.ScalingGroups = []plan.ScalingGroup{{
+				Name: "own", TemplateVersion: "3", UnsupportedReason: test.unsupported,
+				Instances: []string{"i-1"}, InstanceTemplates: map[string]string{"i-1": test.instance},
+			}}
+			state.Nodes = append(state.Nodes,
+				plan.Node{Name: "i-1", Instance: "i-1", Kind: plan.SelfManagedNode, Kubelet: 34, Ready: true})
+			request := upgrade.Request{Version: 34}
+			request.RollSelfManaged = true
+			request.NodeGroups = map[string]api.NodeGroupChoice{"own": {LaunchTemplateVersion: test.given}}
+
+			p := planUpgrade(t, request, state)
+
+			require.Len(t, rollTitles(p), test.rolls)
+			require.Equal(t, test.findings, plantest.Checks(p.Findings))
+		})
+	}
+}
