@@ -14,7 +14,7 @@ import (
 // continuesCreate matches the actions that an unfinished create can still need, once its cluster exists.
 var continuesCreate = []func(api.Action) bool{
 	plan.PutAccessEntry.Is, plan.DeleteFailed.Is, plan.InstallNetworkAddon.Is, plan.CreateNodeGroup.Is,
-	plan.InstallAddon.Is, ttl.Start.Is,
+	plan.InstallAddon.Is, plan.DeleteDuplicates.Is, ttl.Start.Is,
 }
 
 // acceptCluster refuses a cluster that the run must not change.
@@ -39,18 +39,29 @@ func (a *applyRun) limitToCreating(p *plan.Plan) error {
 	case a.Identity.ARN == "":
 		return a.nameTakenError() // It has appeared since the run began.
 	}
+	if change := changeToExisting(p); change != "" {
+		p.Findingf(api.SeverityBlocker, "create-only", "cluster "+a.in.Spec.Name,
+			"repeat the first command's flags; to change the cluster, add --print, and apply that file",
+			"it exists, and eksflow create changes no cluster, as this step would: %s", change)
+	}
+	return nil
+}
+
+// changeToExisting returns the first change that the request needs beyond finishing a create, if there is one.
+func changeToExisting(p *plan.Plan) string {
+	dropped := func(kind string) int {
+		return slices.IndexFunc(p.Dropped, func(what string) bool { return strings.HasPrefix(what, kind+" ") })
+	}
 	// A cluster with a node group of another name has moved on to a file, and is not missing the first one.
-	movedOn := slices.ContainsFunc(p.Dropped, func(what string) bool {
-		return strings.HasPrefix(what, string(api.ResourceNodeGroup)+" ")
-	})
+	movedOn := dropped(string(api.ResourceNodeGroup)) >= 0
 	for _, action := range p.Actions {
 		continues := slices.ContainsFunc(continuesCreate, func(is func(api.Action) bool) bool { return is(action) })
 		if !continues || movedOn && plan.CreateNodeGroup.Is(action) {
-			p.Findingf(api.SeverityBlocker, "create-only", "cluster "+a.in.Spec.Name,
-				"repeat the first command's flags; to change the cluster, add --print, and apply that file",
-				"it exists, and eksflow create changes no cluster, as this step would: %s", action.Title)
-			break
+			return action.Title
 		}
 	}
-	return nil
+	if i := dropped(string(api.AWSNATGateway)); i >= 0 {
+		return "Delete " + p.Dropped[i]
+	}
+	return ""
 }
