@@ -104,12 +104,20 @@ func (a AWSResource) createdByLBController() bool {
 		slices.ContainsFunc(slices.Collect(maps.Keys(a.Tags)), trackingTag.MatchString)
 }
 
+func (a AWSResource) namesAnotherCluster(cluster string) bool {
+	for key, value := range a.Tags {
+		other, inKey := strings.CutPrefix(key, ClusterTagKey(""))
+		if inKey && other != cluster || slices.Contains(clusterNameTags, key) && value != "" && value != cluster {
+			return true
+		}
+	}
+	return false
+}
+
 // CreatedByController reports whether a controller's own tags show that it created the resource for this cluster.
 // kubernetes.io/cluster/NAME=owned is not enough, since Terraform and other tools write it too.
 func (a AWSResource) CreatedByController(cluster string) bool {
-	if slices.ContainsFunc(clusterNameTags, func(key string) bool {
-		return a.hasAnyTag(key) && a.Tags[key] != cluster
-	}) {
+	if a.namesAnotherCluster(cluster) {
 		return false
 	}
 	owned := a.Tags[ClusterTagKey(cluster)] == "owned"

@@ -48,6 +48,7 @@ func TestSweepDeletesOnlyOnAControllersEvidence(t *testing.T) {
 		require.True(t, deleteVolumes || resource.Kind != api.AWSVolume)
 		require.NotContains(t, resource.Tags, teardown.RetainedTag)
 		require.NotContains(t, resource.Tags, "aws:autoscaling:groupName")
+		require.NotContains(t, resource.Tags, shared+"-2")
 		proven := false
 		for _, key := range naming {
 			require.Contains(t, []string{"", "shop"}, resource.Tags[key])
