@@ -34,9 +34,9 @@ start_worker() {
   worker=$!
 }
 
-# Ignore the user's own AWS, Temporal and Kubernetes settings.
+# Ignore the user's own eksflow, AWS, Temporal and Kubernetes settings.
 cat >"$dir/shell" <<SETTINGS
-unset AWS_PROFILE AWS_SESSION_TOKEN EKSFLOW_TASK_QUEUE \$(env | grep -Eo '^(TEMPORAL_|AWS_ENDPOINT_URL_)[A-Z0-9_]*')
+unset AWS_PROFILE AWS_SESSION_TOKEN \$(env | grep -Eo '^(EKSFLOW_|TEMPORAL_|AWS_ENDPOINT_URL_)[A-Z0-9_]*')
 export PATH='$root/bin:$root/.tools/bin':"\$PATH" KUBECONFIG='$dir/kubeconfig'
 export AWS_CONFIG_FILE=/dev/null AWS_SHARED_CREDENTIALS_FILE=/dev/null AWS_PAGER= TEMPORAL_CONFIG_FILE='$dir/temporal.toml'
 . '$dir/env'
