@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/eksflow/eksflow/internal/inventory"
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/text"
 	"github.com/eksflow/eksflow/workflows/api"
 	"github.com/eksflow/eksflow/workflows/internal/run"
@@ -66,6 +68,12 @@ func (l *listRun) checkNextMinor(ctx workflow.Context, c api.ListedCluster) *api
 	}
 	blockers := p.Blockers()
 	next.State = api.NextReady
+	// A read-only worker always defers the check of its permissions, which says nothing about the cluster.
+	if slices.ContainsFunc(p.Findings, func(f api.Finding) bool {
+		return f.Deferred && f.Check != plan.CheckPermissions
+	}) {
+		next.State = api.NextPartlyChecked
+	}
 	next.BlockerCount = len(blockers)
 	for _, f := range blockers[:min(len(blockers), maxListedBlockers)] {
 		next.State = api.NextBlocked

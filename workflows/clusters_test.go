@@ -194,13 +194,16 @@ func TestUnreadOpenRunsLeaveTheListWhole(t *testing.T) {
 }
 
 func TestBlockersComeFromADryRunOfEachNextMinor(t *testing.T) {
-	all := activeClusters("blocked", "going", "newest", "private", "ready")
+	all := activeClusters("blocked", "going", "newest", "private", "ready", "unread")
 	all[1].Status = "DELETING"
 	all[2].Version = 34
 	e := &estate{clusters: map[string][]api.ListedCluster{farAccount + "/us-west-2": all}}
 	e.findings = map[string][]api.Finding{
 		"blocked": slices.Repeat([]api.Finding{{Severity: api.SeverityBlocker}}, 7),
-		"ready":   {{Severity: api.SeverityWarning}},
+		"ready": {
+			{Severity: api.SeverityWarning}, {Check: "permissions", Severity: api.SeverityCouldNotCheck, Deferred: true},
+		},
+		"unread": {{Check: "removed-api", Severity: api.SeverityCouldNotCheck, Deferred: true}},
 	}
 	role := api.AssumeRole{RoleARN: blueRole, ExternalID: "team-blue"}
 	list := e.list(t, api.ListInput{Blockers: true, Roles: []api.AssumeRole{role}}, api.OutcomeNeedsAttention).Inventory
@@ -209,13 +212,14 @@ func TestBlockersComeFromADryRunOfEachNextMinor(t *testing.T) {
 	for _, c := range list.Clusters {
 		states = append(states, c.Next.State)
 	}
-	require.Equal(t,
-		[]api.NextState{api.NextBlocked, api.NextNotChecked, api.NextNone, api.NextNotChecked, api.NextReady}, states)
+	require.Equal(t, []api.NextState{
+		api.NextBlocked, api.NextNotChecked, api.NextNone, api.NextNotChecked, api.NextReady, api.NextPartlyChecked,
+	}, states)
 	require.Equal(t, 7, list.Clusters[0].Next.BlockerCount)
 	require.Len(t, list.Clusters[0].Next.Blockers, 5)
 	require.Len(t, list.Unread, 1)
 	require.Equal(t, "the endpoint does not answer", list.Unread[0].Reason)
-	require.Len(t, e.planned, 3)
+	require.Len(t, e.planned, 4)
 	for _, in := range e.planned {
 		require.True(t, in.DryRun)
 		require.Equal(t, api.Target(34), in.Version)

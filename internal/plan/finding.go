@@ -9,9 +9,10 @@ import (
 
 // Checks that both the planner and the preflight report.
 const (
-	CheckInsights  = "eks-insights"
-	CheckSkew      = "kubelet-skew"
-	CheckPlacement = "placement"
+	CheckInsights    = "eks-insights"
+	CheckSkew        = "kubelet-skew"
+	CheckPlacement   = "placement"
+	CheckPermissions = "permissions"
 )
 
 // InsightObjectPrefix starts the Object of a finding that reports an EKS insight.

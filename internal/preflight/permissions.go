@@ -11,8 +11,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-const permissionsName = "permissions"
-
 // PermissionsRequest is a plan and the state that it was made from.
 type PermissionsRequest struct {
 	Cluster      *observe.Cluster
@@ -48,7 +46,7 @@ func Permissions(ctx context.Context, request PermissionsRequest) error {
 
 func addPermissionFindings(request PermissionsRequest, findings []api.Finding) {
 	for i := range findings {
-		findings[i].Check = permissionsName
+		findings[i].Check = plan.CheckPermissions
 	}
 	plan.Waive(findings, request.Waivers)
 	if len(findings) > 0 {

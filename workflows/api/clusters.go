@@ -226,6 +226,8 @@ type NextState string
 const (
 	NextReady   NextState = "ready"
 	NextBlocked NextState = "blocked"
+	// NextPartlyChecked means that nothing blocks so far, but a check of the cluster is left for the real run.
+	NextPartlyChecked NextState = "partlyChecked"
 	// NextNone means that the cluster is on the newest minor.
 	NextNone NextState = "none"
 	// NextNotChecked means that no plan was made.

@@ -114,7 +114,10 @@ var (
 		api.SupportStandard: toneGood, api.SupportExtended: toneWarn, api.SupportEnded: toneBad,
 		api.SupportUnknown: toneNeutral,
 	}
-	nextTones = map[api.NextState]tone{api.NextReady: toneGood, api.NextBlocked: toneBad, api.NextNotChecked: toneWarn}
+	nextTones = map[api.NextState]tone{
+		api.NextReady: toneGood, api.NextBlocked: toneBad,
+		api.NextPartlyChecked: toneWarn, api.NextNotChecked: toneWarn,
+	}
 )
 
 func clusterRowOf(list *api.ClusterList, c api.ListedCluster) clusterRow {

@@ -219,6 +219,8 @@ func nextLabel(next *api.NextMinor) string {
 		return "none yet"
 	case api.NextReady:
 		return next.Version.String() + ": ready"
+	case api.NextPartlyChecked:
+		return next.Version.String() + ": partly checked"
 	case api.NextBlocked:
 		return next.Version.String() + ": " + text.Count(next.BlockerCount, "blocker")
 	default:
