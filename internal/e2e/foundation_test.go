@@ -107,12 +107,19 @@ func TestTeardownLeavesATenantsVPCAndRoleWhole(t *testing.T) {
 		LaunchTemplateData: &ec2types.RequestLaunchTemplateData{InstanceType: "m5.large"},
 		TagSpecifications:  []ec2types.TagSpecification{{ResourceType: "launch-template", Tags: subnet.Tags}},
 	}))(h)
+	// A node group in another region shows only as an instance profile with EKS's kind of name.
+	const elsewhere = "eks-0ac5b3e1-7d2f-4c6a-9b18-3e5f7a9c1d24"
+	profile(elsewhere)
+	h.teardown().wantExit(6).wantOutput(elsewhere, "another region")
+	must(identity.RemoveRoleFromInstanceProfile(h.ctx,
+		&iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: new(elsewhere), RoleName: new("nodes")}))(h)
+
 	h.addFault(scenario.Fault{Kind: scenario.LoseReply, Operation: "RemoveRoleFromInstanceProfile", Times: 1})
 	require.Empty(t, h.teardown("-o", "json").wantExit(0).decodeRun().Survivors)
 	require.Zero(t, h.countNetwork())
 	require.Empty(t, h.roleNames())
 	require.Empty(t, must(compute.DescribeLaunchTemplates(h.ctx, nil))(h).LaunchTemplates)
-	require.Len(t, must(identity.ListInstanceProfiles(h.ctx, nil))(h).InstanceProfiles, 1)
+	require.Len(t, must(identity.ListInstanceProfiles(h.ctx, nil))(h).InstanceProfiles, 2)
 }
 
 func TestTeardownRightAfterACancelFindsAVPCThatIsNotListedYet(t *testing.T) {

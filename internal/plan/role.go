@@ -91,6 +91,8 @@ type InstanceProfile struct {
 	Name string
 	// OfNodePool is set unless it is a managed node group's.
 	OfNodePool bool
+	// Untagged is set if only its name shows that EKS made it, for a node group of any cluster in any region.
+	Untagged bool
 }
 
 // OwnPolicies returns the attached policies that eksflow attached.

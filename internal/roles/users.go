@@ -78,7 +78,8 @@ func (c Client) profileOf(name string, tags map[string]string) (profile plan.Ins
 		return profile, false
 	}
 	if named == "" {
-		return profile, len(tags) == 0 && eksProfileName.MatchString(name)
+		profile.Untagged = len(tags) == 0
+		return profile, profile.Untagged && eksProfileName.MatchString(name)
 	}
 	return profile, named == c.cluster && (profile.OfNodePool || strings.HasPrefix(name, "eks"))
 }

@@ -123,6 +123,11 @@ func (c Client) Delete(ctx context.Context, arn string) (kept string, _ error) {
 	if reason := role.ReasonToKeep(); reason != "" {
 		return reason, nil
 	}
+	// This cluster's node groups took their instance profiles with them.
+	if i := slices.IndexFunc(role.Profiles, func(p plan.InstanceProfile) bool { return p.Untagged }); i >= 0 {
+		return "it is still in instance profile " + role.Profiles[i].Name +
+			", so a node group in another region may use it", nil
+	}
 	for _, deletion := range role.Deletions() {
 		if !guard.Names(ctx, deletion.ResourceRef) {
 			return "it has gained " + deletion.String() + " since the plan; run again", nil
