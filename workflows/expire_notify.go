@@ -2,6 +2,7 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.temporal.io/sdk/workflow"
@@ -54,22 +55,26 @@ func (t *ttlTimer) notifyOverdue(ctx workflow.Context, result api.Result) {
 
 // notifyEnded reports the last teardown. One that found the preview gone is news only after an earlier message.
 func (t *ttlTimer) notifyEnded(ctx workflow.Context, result api.Result) {
-	event := notify.Done
-	if result.Outcome == api.OutcomeNeedsAttention {
-		event = notify.NeedsAttention
-	} else if !result.HasChanges && t.lastNotification == "" {
-		return
-	}
-	lines := []string{result.Message}
+	outcome, lines := result.Outcome, []string{result.Message}
 	for _, item := range result.Attention {
 		lines = append(lines, "- "+item)
 	}
 	for _, survivor := range result.Survivors {
-		if survivor.Intended && survivor.Kind == api.AWSVolume {
+		switch {
+		case !survivor.Intended:
+		case survivor.Kind == api.AWSVPC: // Nobody reads this teardown's result, and the timer will not try again.
+			outcome, lines = api.OutcomeNeedsAttention, append(lines, "- kept: "+survivor.String())
+		case slices.Contains([]api.AWSResourceKind{api.AWSVolume, api.AWSNATGateway, api.AWSAddress}, survivor.Kind):
 			lines = append(lines, "- kept, and still billed: "+survivor.String())
 		}
 	}
-	t.notify(ctx, event, notify.Details{Outcome: result.Outcome, Cause: strings.Join(lines, "\n")}, "status", "")
+	event := notify.Done
+	if outcome == api.OutcomeNeedsAttention {
+		event = notify.NeedsAttention
+	} else if !result.HasChanges && t.lastNotification == "" {
+		return
+	}
+	t.notify(ctx, event, notify.Details{Outcome: outcome, Cause: strings.Join(lines, "\n")}, "status", "")
 }
 
 // shortCause returns why a teardown did not succeed, cut to fit a memo.

@@ -34,6 +34,8 @@ type timerFixture struct {
 	// dryRun is every dry run's result, and outcomes are those of the real teardowns in turn.
 	dryRun   api.Result
 	outcomes []api.Outcome
+	// survivors are what each real teardown leaves.
+	survivors []api.Survivor
 	// log has each teardown, with the time since the start.
 	log []string
 }
@@ -54,7 +56,7 @@ func newTimerFixture(t *testing.T, outcomes ...api.Outcome) *timerFixture {
 			}
 			f.log = append(f.log, fmt.Sprint("teardown ", since))
 			result := api.Result{Outcome: f.outcomes[0], HasChanges: true, Message: "deletion protection is on"}
-			f.outcomes = f.outcomes[1:]
+			f.outcomes, result.Survivors = f.outcomes[1:], f.survivors
 			if err := workflow.Sleep(ctx, 10*time.Minute); err != nil || result.Outcome == api.OutcomeDone {
 				return &result, err
 			}
@@ -76,6 +78,18 @@ func TestTimerWarnsAndThenTearsDown(t *testing.T) {
 	warning := f.inbox.got["chat"][0]
 	require.EqualValues(t, "ttl.expiring", warning.Type)
 	require.Equal(t, "eksflow ttl shop --region us-west-2 --account "+account+" --extend 4h", warning.Data.Command)
+}
+
+func TestTimerReportsANetworkThatATenantKeeps(t *testing.T) {
+	f := newTimerFixture(t, api.OutcomeDone)
+	f.survivors = []api.Survivor{
+		plan.NewIntendedSurvivor(api.AWSVPC, "vpc-1", "a database has moved in"),
+		plan.NewIntendedSurvivor(api.AWSNATGateway, "nat-1", "it stays with VPC vpc-1"),
+	}
+	f.run(t, 8*time.Hour)
+	last := f.inbox.got["chat"][len(f.inbox.got["chat"])-1]
+	require.EqualValues(t, "run.needsAttention", last.Type)
+	require.Regexp(t, `(?s)a database has moved in.*still billed: NAT gateway nat-1`, last.Data.Cause)
 }
 
 func TestTimerThatIsLateStillWarnsFirst(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/iam"
+	iamtypes "github.com/aws/aws-sdk-go-v2/service/iam/types"
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/sandbox/scenario"
@@ -179,7 +181,7 @@ func TestVariablesFillANewClusterAndATeardownEndsItsTTL(t *testing.T) {
 	file := `version: "1.34"
 ttl: 1d
 network: {nat: none}
-iam: {roles: [{name: cluster}]}
+iam: {roles: [{name: cluster}, {name: web, roleName: web, serviceAccounts: [shop/web]}]}
 addons: [{name: vpc-cni, configurationValues: "env: {CLUSTER_NAME: '${cluster:name}'}"}]
 manifests: [{name: base, objects: [{apiVersion: v1, kind: ConfigMap, metadata: {name: facts},
   data: {where: "${cluster:account} ${cluster:region} ${cluster:vpcId}", role: "${role:cluster}"}}]}]
@@ -193,6 +195,9 @@ releases: [{name: web, namespace: default, chart: ./web, values: {vpc: "${cluste
 	require.Equal(t, *cluster.RoleArn, h.getField("default", "configmap/facts", "{.data.role}"))
 	require.Contains(t, h.getField("default", "configmap/chart", "{.data}"), vpc)
 	require.JSONEq(t, `{"env": {"CLUSTER_NAME": "`+h.name+`"}}`, *h.addon("vpc-cni").ConfigurationValues)
+
+	irsa := must(iam.NewFromConfig(h.awsConfig()).GetRole(h.ctx, &iam.GetRoleInput{RoleName: new("web")}))(h).Role
+	require.Contains(t, irsa.Tags, iamtypes.Tag{Key: new(api.PreviewTag), Value: new(h.expiry().Preview)})
 
 	h.eksflow("ttl", h.name, "--remove").wantExit(0)
 	h.apply(file).wantExit(3).wantOutput("its ttl was removed")

@@ -19,7 +19,9 @@ func WithTag(actions []api.Action, preview string) []api.Action {
 		addTag(action, preview, plan.CreateCluster,
 			func(c *plan.CreateClusterIntent) *map[string]string { return &c.Tags })
 		addTag(action, preview, plan.PutVPC, func(n *plan.NetworkIntent) *map[string]string { return &n.Tags })
-		addTag(action, preview, plan.PutRole, func(r *plan.RoleIntent) *map[string]string { return &r.Tags })
+		for _, kind := range []plan.KindOf[plan.RoleIntent]{plan.PutRole, plan.PutIRSARole} {
+			addTag(action, preview, kind, func(r *plan.RoleIntent) *map[string]string { return &r.Tags })
+		}
 	}
 	return actions
 }
