@@ -31,37 +31,39 @@ func (a *applyRun) nameTakenError() error {
 		a.in.Spec.Name, a.in.Spec.Region)
 }
 
-// limitToCreating blocks the plan of a create that would do more to an existing cluster than finish it.
+// limitToCreating blocks the plan of a create that would do more than finish what an earlier attempt began.
 func (a *applyRun) limitToCreating(p *plan.Plan) error {
 	switch {
-	case !a.in.CreateOnly || p.Cluster.CreatedAt.IsZero():
+	case !a.in.CreateOnly:
 		return nil
-	case a.Identity.ARN == "":
+	case !p.Cluster.CreatedAt.IsZero() && a.Identity.ARN == "":
 		return a.nameTakenError() // It has appeared since the run began.
 	}
-	if change := changeToExisting(p); change != "" {
-		p.Findingf(api.SeverityBlocker, "create-only", "cluster "+a.in.Spec.Name,
-			"repeat the first command's flags; to change the cluster, add --print, and apply that file",
-			"it exists, and eksflow create changes no cluster, as this step would: %s", change)
-	}
+	blockChanges(p, a.in.Spec.Name)
 	return nil
 }
 
-// changeToExisting returns the first change that the request needs beyond finishing a create, if there is one.
-func changeToExisting(p *plan.Plan) string {
-	dropped := func(kind string) int {
-		return slices.IndexFunc(p.Dropped, func(what string) bool { return strings.HasPrefix(what, kind+" ") })
+func blockChanges(p *plan.Plan, name string) {
+	const check, fix = "create-only", "repeat the first command's flags; "
+	dropped := func(kinds ...string) int {
+		return slices.IndexFunc(p.Dropped, func(what string) bool {
+			return slices.ContainsFunc(kinds, func(kind string) bool { return strings.HasPrefix(what, kind+" ") })
+		})
 	}
 	// A cluster with a node group of another name has moved on to a file, and is not missing the first one.
 	movedOn := dropped(string(api.ResourceNodeGroup)) >= 0
-	for _, action := range p.Actions {
+	change := slices.IndexFunc(p.Actions, func(action api.Action) bool {
 		continues := slices.ContainsFunc(continuesCreate, func(is func(api.Action) bool) bool { return is(action) })
-		if !continues || movedOn && plan.CreateNodeGroup.Is(action) {
-			return action.Title
-		}
+		return !continues || movedOn && plan.CreateNodeGroup.Is(action)
+	})
+	switch unused := dropped(string(api.AWSNATGateway), string(api.AWSAddress)); {
+	case change >= 0 && !p.Cluster.CreatedAt.IsZero():
+		p.Findingf(api.SeverityBlocker, check, "cluster "+name,
+			fix+"to change the cluster, add --print, and apply that file",
+			"it exists, and eksflow create changes no cluster, as this step would: %s", p.Actions[change].Title)
+	case unused >= 0:
+		p.Findingf(api.SeverityBlocker, check, "cluster "+name,
+			fix+"for fewer gateways, add --print, and apply that file with --prune",
+			"it has %s, which this --nat does not need, and AWS would go on billing for", p.Dropped[unused])
 	}
-	if i := dropped(string(api.AWSNATGateway)); i >= 0 {
-		return "Delete " + p.Dropped[i]
-	}
-	return ""
 }
