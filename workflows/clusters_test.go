@@ -201,7 +201,8 @@ func TestBlockersComeFromADryRunOfEachNextMinor(t *testing.T) {
 	e.findings = map[string][]api.Finding{
 		"blocked": slices.Repeat([]api.Finding{{Severity: api.SeverityBlocker}}, 7),
 		"ready": {
-			{Severity: api.SeverityWarning}, {Check: "permissions", Severity: api.SeverityCouldNotCheck, Deferred: true},
+			{Severity: api.SeverityWarning},
+			{Check: "permissions", Severity: api.SeverityCouldNotCheck, Deferred: true},
 		},
 		"unread": {{Check: "removed-api", Severity: api.SeverityCouldNotCheck, Deferred: true}},
 	}

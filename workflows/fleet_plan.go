@@ -189,7 +189,7 @@ func (f *fleetRun) publishPlan(ctx workflow.Context) error {
 	if f.in.SkipBlocked {
 		f.skipBlocked()
 	}
-	if f.state.Rollout.Patch {
+	if f.in.Fleet.Version == api.Current {
 		f.passIdleStages()
 	}
 	plans := upgrade.FleetPlans{

@@ -182,6 +182,18 @@ func TestRerunOfAnUpgradeKeepsItsVersions(t *testing.T) {
 	c.requireProxies(t, 1, "dev", "shop")
 }
 
+func TestRerunOfAnUpgradeToTheLatestAddonsStillChecksEachStage(t *testing.T) {
+	c := withProxies(map[string]api.Version{"dev": 33, "shop": 33})
+	in := rollOut(34, "dev", "shop")
+	in.Fleet.Upgrade.AddonVersions = api.Latest
+	runFleet(t, c.newEnv(t, day(1)), in, api.OutcomeDone)
+
+	again := runFleet(t, c.newEnv(t, day(2)), in, api.OutcomeUnchanged)
+
+	require.Equal(t, []string{"dev healthy", "shop healthy"}, states(again))
+	require.False(t, soaked(again))
+}
+
 func TestUnfinishedNextTakesNoClusterUpTwice(t *testing.T) {
 	c := withProxies(map[string]api.Version{"dev": 32, "test": 34, "shop": 32, "blog": 33})
 	names := []string{"dev", "test", "shop", "blog"}
