@@ -53,7 +53,7 @@ func (a *awsChecker) rollScalingGroup(ctx context.Context, update plan.VersionUp
 		a.simulateOnScalingGroup(ctx, group, nil, suspending...)
 		a.simulateOnScalingGroup(ctx, group, []string{observe.SuspendedTag}, "CreateOrUpdateTags", "DeleteTags")
 	}
-	if group.Template() != nil && (update.From != update.To || update.ByImage || update.ByTemplate) {
+	if group.Template() != nil && (update.From != update.To || update.ByImage || update.TemplateVersion != "") {
 		a.updateScalingGroupTemplate(ctx, group, update)
 	}
 }

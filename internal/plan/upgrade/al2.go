@@ -67,6 +67,9 @@ func (u *planner) al2023Replacement(old plan.Observed[api.NodeGroup]) plan.NewNo
 	group := ReplacementFor(want, old)
 	group.Name = ReplacementName(want.Name, old.ID, want.AMIType)
 	group.Tags = plan.OwnedTags(want.Name, group.Tags)
+	if size := old.Tags[plan.DesiredSizeTag]; size != "" {
+		group.Tags[plan.DesiredSizeTag] = size
+	}
 	if version := u.NodeGroups[old.ID].LaunchTemplateVersion; version != "" {
 		group.LaunchTemplate.Version = version
 	}

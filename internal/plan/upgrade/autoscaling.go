@@ -81,13 +81,13 @@ func (u *planner) launchTemplateHint(group plan.ScalingGroup) string {
 
 // scalingGroupUpdate returns a group's update without From and To. If the group cannot be rolled, it adds a finding and
 // returns nil.
-func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at api.Version) *plan.VersionUpdate {
+func (u *planner) scalingGroupUpdate(group plan.ScalingGroup, at api.Version, version string) *plan.VersionUpdate {
 	resource := api.Resource{Kind: api.ResourceScalingGroup, Name: group.Name}
 	target := u.Upgrade.To
 	choice := u.choiceFor(resource)
 	update := &plan.VersionUpdate{
 		Resource: resource, Force: choice.Force, MaxSurge: choice.MaxSurge, FromTemplate: group.TemplateVersion,
-		TemplateVersion: u.templateInPatch(resource.String(), choice.LaunchTemplateVersion, group.TemplateVersion),
+		TemplateVersion: version,
 	}
 	templateHint := u.launchTemplateHint(group)
 	switch {
@@ -124,10 +124,11 @@ func (u *planner) planScalingGroup(group plan.ScalingGroup) {
 		return
 	}
 	at, _ := scalingGroupVersionRange(u.state, group, u.Upgrade.To)
-	if !u.checkScalingGroupPatch(group, at) {
+	version := u.givenTemplateVersion(group)
+	if !u.checkScalingGroupPatch(group, at, version != "") {
 		return
 	}
-	template := u.scalingGroupUpdate(group, at)
+	template := u.scalingGroupUpdate(group, at, version)
 	if template == nil {
 		return
 	}
@@ -156,16 +157,16 @@ func (u *planner) planScalingGroup(group plan.ScalingGroup) {
 // scalingGroupRollback returns a group's update in a rollback, or nil.
 func (u *planner) scalingGroupRollback(group plan.ScalingGroup) *plan.VersionUpdate {
 	to := u.Upgrade.To
-	empty := len(scalingGroupNodes(u.state, group)) == 0
-	if empty && !u.checkEmptyGroup(group) {
+	if len(scalingGroupNodes(u.state, group)) == 0 && !u.checkEmptyGroup(group) {
 		return nil
 	}
 	_, at := scalingGroupVersionRange(u.state, group, to)
-	givenTemplate := empty && u.NodeGroups[group.Name].LaunchTemplateVersion != ""
-	if at <= to && !group.RollInterrupted && !givenTemplate {
+	// An upgrade may have changed the template, and replaced no node.
+	version := u.givenTemplateVersion(group)
+	if at <= to && !group.RollInterrupted && (version == "" || version == group.TemplateVersion) {
 		return nil
 	}
-	update := u.scalingGroupUpdate(group, at)
+	update := u.scalingGroupUpdate(group, at, version)
 	if update != nil {
 		update.From = at.String()
 		update.To = to.String()

@@ -18,6 +18,17 @@ func (u *planner) scalingGroupImage(group plan.ScalingGroup, minor api.Version) 
 	return goal
 }
 
+// givenTemplateVersion returns the launch template version that the request moves a group to, if any. A file may still
+// name the one that the group has, which must not keep a patch from giving it a newer image of AWS's.
+func (u *planner) givenTemplateVersion(group plan.ScalingGroup) string {
+	resource := api.Resource{Kind: api.ResourceScalingGroup, Name: group.Name}
+	given := u.choiceFor(resource).LaunchTemplateVersion
+	if u.isPatch() && given == group.TemplateVersion && group.Image.Kind() != "" {
+		return ""
+	}
+	return u.templateInPatch(resource.String(), given, group.TemplateVersion)
+}
+
 // setScalingGroupImage gives an Auto Scaling group's roll its image, unless a launch template version decides that.
 func (u *planner) setScalingGroupImage(update *plan.VersionUpdate, group plan.ScalingGroup) {
 	minor := api.MinorOf(update.To)
@@ -66,7 +77,7 @@ func (u *planner) needsScalingImage(group plan.ScalingGroup, update plan.Version
 
 // checkScalingGroupPatch warns of an Auto Scaling group that a patch has no image for. It reports whether to go on
 // planning the group, which on the target minor may have a roll to finish.
-func (u *planner) checkScalingGroupPatch(group plan.ScalingGroup, at api.Version) bool {
+func (u *planner) checkScalingGroupPatch(group plan.ScalingGroup, at api.Version, templateGiven bool) bool {
 	resource := api.Resource{Kind: api.ResourceScalingGroup, Name: group.Name}
 	choice := u.choiceFor(resource)
 	switch {
@@ -77,7 +88,7 @@ func (u *planner) checkScalingGroupPatch(group plan.ScalingGroup, at api.Version
 		return true
 	case group.UnsupportedReason != "":
 		u.notPatched(resource.String(), "roll it yourself", "%s", group.UnsupportedReason)
-	case choice.LaunchTemplateVersion != "":
+	case templateGiven:
 		return true
 	case group.Image.Kind() == "":
 		u.notPatched(resource.String(), "make a launch template version with a newer image, and give "+

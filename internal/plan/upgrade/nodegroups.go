@@ -110,7 +110,7 @@ func (u *planner) planNodeGroup(group plan.Observed[api.NodeGroup]) {
 		return
 	}
 	// A roll that stopped halfway may have left EKS reporting the new template.
-	halfway := hasCustomAMI(group) && (at < newest || u.isPatch() && len(u.nodesOffCustomAMI(group)) > 0)
+	halfway := hasCustomAMI(group) && (at < newest || len(u.nodesOffCustomAMI(group)) > 0)
 	if choice.LaunchTemplateVersion == group.Spec.LaunchTemplate.Version && !halfway {
 		choice.LaunchTemplateVersion = ""
 	}
@@ -141,7 +141,8 @@ func (u *planner) planRolls(
 		last := hop.Version == u.Upgrade.To
 		if u.mustRoll(hop, at) || update.TemplateVersion != "" || last && u.needsImage(group) {
 			u.setGroupImage(&update, group)
-			update.Retry = isRetry(update, group, at < hop.Version || u.needsImage(group) || u.isPatch())
+			update.Retry = isRetry(update, group,
+				at < hop.Version || u.needsImage(group) || u.isPatch() || len(u.nodesOffCustomAMI(group)) > 0)
 			u.expectImage(hop, group.ID, update.Image)
 			hop.nodeGroups = append(hop.nodeGroups, nodeGroupRoll(update, group, choice.MaxSurge))
 			at = hop.Version

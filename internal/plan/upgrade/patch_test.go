@@ -93,6 +93,14 @@ func TestPatchOfAManagedGroup(t *testing.T) {
 			release: "ami-2", image: "ami-1", change: custom(33, "9"),
 			title: "Roll node group web to launch template version 9, staying on 1.33",
 		},
+		"also outside a patch, to go back": {
+			release: "ami-2", image: "ami-1",
+			title: "Roll node group web to launch template version 9, staying on 1.33",
+			change: func(s *plan.State, r *upgrade.Request) {
+				*r = upgrade.Request{Version: 33}
+				custom(33, "9")(s, r)
+			},
+		},
 		"AL2 past its last minor blocks nothing": {
 			finding: notPatched,
 			change: func(s *plan.State, _ *upgrade.Request) {
@@ -201,6 +209,12 @@ func TestPatchOfASelfManagedGroup(t *testing.T) {
 		"and has done so": {template: following, node: newer},
 		"a custom image":  {template: acme, node: acme, finding: "warning not-patched:Auto Scaling group own"},
 		"with the template version that a cancelled roll set": {template: acme, node: acme, given: "2", rolls: true},
+		"or with an earlier one": {
+			template: acme, node: acme, given: "1", finding: "warning not-patched:Auto Scaling group own",
+		},
+		"an old template whose version the file still names": {
+			template: old, node: old, given: "2", rolls: true, release: newRelease,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			state, request := withOffers(plantest.State(33)), patchRequest()

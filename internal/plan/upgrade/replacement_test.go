@@ -57,3 +57,11 @@ func TestHybridNodesThatWouldFallTooFarBehindBlock(t *testing.T) {
 	require.Equal(t, []string{"blocker kubelet-skew:hybrid nodes"}, plantest.Checks(blockers))
 	require.Contains(t, blockers[0].Fix, "nodeadm upgrade 1.33")
 }
+
+func TestAL2ReplacementKeepsTheRecordOfTheFilesSize(t *testing.T) {
+	state := plantest.State(32)
+	state.NodeGroups = []plan.Observed[api.NodeGroup]{plantest.NodeGroup("web", 32, "AL2_x86_64")}
+	state.NodeGroups[0].Tags = map[string]string{plan.DesiredSizeTag: "3"}
+	replace := plantest.Intents(t, planUpgrade(t, replacingAL2(), state), plan.ReplaceNodeGroup)[0]
+	require.Equal(t, "3", replace.Replacement.New.Tags[plan.DesiredSizeTag])
+}

@@ -75,3 +75,17 @@ func TestRollbackPlansAddonsNodesAndControlPlane(t *testing.T) {
 		})
 	}
 }
+
+func TestRollbackRestoresATemplateThatNoNodeCameFrom(t *testing.T) {
+	state, past := upgradedCluster()
+	state.ScalingGroups = []plan.ScalingGroup{{Name: "own", TemplateVersion: "8", Instances: []string{"i-1"}}}
+	state.Nodes = []plan.Node{{Name: "a", Instance: "i-1", Kind: plan.SelfManagedNode, Kubelet: 33, Ready: true}}
+	var request upgrade.Request
+	request.RollSelfManaged = true
+	request.NodeGroups = map[string]api.NodeGroupChoice{"own": {LaunchTemplateVersion: "7"}}
+
+	p, err := upgrade.PlanRollback(request, state, past)
+
+	require.NoError(t, err)
+	require.Equal(t, "7", plantest.Intents(t, p, plan.RollScalingGroup)[0].TemplateVersion)
+}
