@@ -33,7 +33,8 @@ func (a *Activities) AwaitNodes(ctx context.Context, call Call, name string) (Do
 	})
 }
 
-// StartNodeGroupUpdate starts changing a node group's configuration. It returns nil if nothing differs.
+// StartNodeGroupUpdate starts changing a node group's configuration, after it has set want's tags. It returns nil if
+// the configuration does not differ.
 func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want api.NodeGroup) (*api.Operation, error) {
 	resource := api.Resource{Kind: api.ResourceNodeGroup, Name: want.Name}
 	return run(ctx, a, call, func(ctx context.Context, attempt *step.Attempt) (*api.Operation, error) {
@@ -46,6 +47,11 @@ func (a *Activities) StartNodeGroupUpdate(ctx context.Context, call Call, want a
 				have := observe.NodeGroupOf(*group).Spec.NodeConfig
 				if len(plan.ConfigDiff(want.NodeConfig, have)) == 0 {
 					return nil, nil
+				}
+				if len(want.Tags) > 0 {
+					if err := attempt.AWS.TagEKSResource(ctx, *group.NodegroupArn, want.Tags); err != nil {
+						return nil, err
+					}
 				}
 				return attempt.AWS.UpdateNodeGroupConfig(ctx, attempt.Name, want.Name, have,
 					plan.ConfigAfter(have, want.NodeConfig), attempt.RequestToken())

@@ -65,6 +65,25 @@ func TestImmutableChangeReplacesANodeGroup(t *testing.T) {
 	require.EqualValues(t, 2, *h.nodeGroup(groups[0]).ScalingConfig.DesiredSize)
 }
 
+func TestResizeThatWasCancelledCanBeReverted(t *testing.T) {
+	h := setupCluster(t, scenario.Cluster{Version: "1.34", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1}}})
+	file := func(size string) string {
+		return "nodeGroups: [{name: web, scalingConfig: {minSize: 1, maxSize: 5, desiredSize: " + size + "}}]"
+	}
+	h.apply(file("1")).wantExit(0)
+	held := h.holdOperation("UpdateNodegroupConfig")
+	run := h.apply(file("2"))
+	eventually(t, "the second update", func() bool { return len(h.awsCalls("UpdateNodegroupConfig")) == 2 })
+	h.eksflow("cancel", h.name).wantExit(0)
+	run.wantExit(1)
+	held.remove()
+	eventually(t, "EKS to resize the group", func() bool { return *h.nodeGroup("web").ScalingConfig.DesiredSize == 2 })
+
+	h.apply(file("1")).wantExit(0)
+
+	require.EqualValues(t, 1, *h.nodeGroup("web").ScalingConfig.DesiredSize)
+}
+
 func TestAL2GroupIsReplacedAcrossAnUpgrade(t *testing.T) {
 	h := setupCluster(t, scenario.Cluster{
 		Version: "1.32", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1, AMIType: "AL2_x86_64"}},

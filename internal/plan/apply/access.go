@@ -60,7 +60,7 @@ func (a *planner) planAccessEntries() {
 	for _, existing := range a.live.AccessEntries {
 		if !existing.IsOwned() || slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool {
 			return e.PrincipalARN == existing.ID
-		}) {
+		}) || existing.Spec.Type.ForNodes() && a.staysManagedRole(existing.ID) {
 			continue
 		}
 		if a.Prune && a.isWorkerPrincipal(existing.ID) {
@@ -69,6 +69,23 @@ func (a *planner) planAccessEntries() {
 		}
 		a.pruneOrList("access entry "+existing.ID, plan.AccessEntryRemoval(existing.ID))
 	}
+}
+
+// staysManagedRole reports whether a managed node group or a Fargate profile logs in with a role after this apply.
+func (a *planner) staysManagedRole(arn string) bool {
+	var after plan.Live
+	after.NodeGroups = slices.DeleteFunc(slices.Clone(a.live.NodeGroups), func(g plan.Observed[api.NodeGroup]) bool {
+		return a.Prune && g.IsOwned() && !a.listsGroup(g)
+	})
+	for _, want := range a.Spec.NodeGroups {
+		after.NodeGroups = append(after.NodeGroups, plan.Observed[api.NodeGroup]{Spec: want})
+	}
+	after.FargateProfiles = slices.DeleteFunc(slices.Clone(a.live.FargateProfiles),
+		func(p plan.Observed[api.FargateProfile]) bool { return a.Prune && p.IsOwned() && !a.listsProfile(p) })
+	for _, want := range a.Spec.FargateProfiles {
+		after.FargateProfiles = append(after.FargateProfiles, plan.Observed[api.FargateProfile]{Spec: want})
+	}
+	return isManagedRole(after, arn)
 }
 
 func (a *planner) planAccessEntry(want api.AccessEntry, creatorIsAdmin bool) {

@@ -89,21 +89,6 @@ func TestLaterReplacementsKeepTheHopLimitAndTheDisk(t *testing.T) {
 	require.Equal(t, []any{"", int32(0), int32(50)}, []any{other.LaunchTemplate.ID, other.HopLimit, *other.DiskSize})
 }
 
-func TestUnchangedFileLeavesAnAdoptedGroupToItsAutoscaler(t *testing.T) {
-	const file = `{"nodeGroups":[{"name":"web","scalingConfig":{"desiredSize":3}}]}`
-	group := plantest.NodeGroup("web", 34, "AL2023_x86_64_STANDARD")
-	size := func(desired int32) api.Scaling {
-		return api.Scaling{MinSize: new(int32(1)), MaxSize: new(int32(20)), DesiredSize: &desired}
-	}
-	group.Spec.ScalingConfig = size(3)
-	first := planFile(t, file, liveWith(34, group))
-	require.False(t, first.HasAction(plan.ConfigureNodeGroup.Is))
-
-	group.Tags = plantest.Intents(t, first, plan.TagResource)[0].Tags
-	group.Spec.ScalingConfig = size(10)
-	require.False(t, planFile(t, file, liveWith(34, group)).HasAction(plan.ConfigureNodeGroup.Is, plan.TagResource.Is))
-}
-
 func TestAddonSettingsAreSentWithItsVersionUpdate(t *testing.T) {
 	p := planFile(t, `{"addons":[{"name":"coredns","version":"latest","configurationValues":{"url":"a\/b"}}]}`,
 		plantest.Live())

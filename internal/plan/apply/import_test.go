@@ -5,7 +5,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/eksflow/eksflow/internal/config/spec"
+	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
+	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
@@ -18,4 +21,36 @@ func TestImportLeavesOutAnAddonConfigurationWithACredential(t *testing.T) {
 	require.Contains(t, notes[0], "add-on agent are left out, since site.apiKey")
 	require.Nil(t, file.Addons[0].ConfigurationValues)
 	require.NotNil(t, file.Addons[1].ConfigurationValues)
+}
+
+func TestFileImportedDuringAReplacementChangesNothing(t *testing.T) {
+	old, successor := sizedGroup(2, ""), sizedGroup(2, "")
+	old.ARN, successor.ARN, successor.ID = "arn:old", "arn:new", "web-abc123"
+	live := liveWith(34, old, successor)
+
+	p, err := apply.Plan(apply.Request{Spec: apply.Import(api.ClusterRef{Name: "shop"}, live)}, live)
+
+	require.NoError(t, err)
+	require.Empty(t, plantest.Titles(p))
+}
+
+func TestPruneKeepsTheAccessEntryThatAManagedGroupLogsInWith(t *testing.T) {
+	const role = "arn:aws:iam::123456789012:role/node"
+	owned := map[string]string{spec.OwnedTag: "true"}
+	group := sizedGroup(2, "")
+	group.Spec.NodeRole, group.Tags = role, owned
+	live := liveWith(34, group)
+	live.AccessEntries = []plan.Observed[api.AccessEntry]{
+		{ID: role, Tags: owned, Spec: api.AccessEntry{PrincipalARN: role, Type: "EC2_LINUX"}},
+	}
+	request := apply.Request{Spec: apply.Import(api.ClusterRef{Name: "shop"}, live), Prune: true}
+
+	p, err := apply.Plan(request, live)
+	require.NoError(t, err)
+	require.Empty(t, plantest.Titles(p))
+
+	request.Spec.NodeGroups = nil
+	p, err = apply.Plan(request, live)
+	require.NoError(t, err)
+	require.True(t, p.HasAction(plan.DeleteAccessEntry.Is), "it goes with the last group")
 }

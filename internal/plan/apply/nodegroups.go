@@ -3,7 +3,6 @@ package apply
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -20,6 +19,22 @@ import (
 
 // matchesName reports whether a name in the file refers to a resource, by its name in EKS or by its NameTag.
 func matchesName(id, tagged, name string) bool { return id == name || tagged == name }
+
+// listsGroup reports whether the file has an entry for a live node group.
+func (a *planner) listsGroup(g plan.Observed[api.NodeGroup]) bool {
+	return slices.ContainsFunc(a.Spec.NodeGroups, func(want api.NodeGroup) bool {
+		return matchesName(g.ID, g.Spec.Name, want.Name)
+	})
+}
+
+// belongsTo is matchesName for one of a file's entries. A resource that has an entry under its name in EKS belongs to
+// that entry alone, as in a file that was imported during a replacement.
+func belongsTo[T any](name string, entries []T, nameOf func(T) string) func(plan.Observed[T]) bool {
+	return func(r plan.Observed[T]) bool {
+		ownEntry := slices.ContainsFunc(entries, func(e T) bool { return nameOf(e) == r.ID })
+		return r.ID == name || nameOf(r.Spec) == name && !ownEntry
+	}
+}
 
 // nameMatches classifies the node groups or profiles that share one name in the file.
 type nameMatches[T any] struct {
@@ -81,7 +96,7 @@ func (a *planner) planNodeGroups() {
 		surge := want.MaxSurge
 		want.MaxSurge = 0 // It says how to change the group, and is no part of it.
 		matches := classifyMatches(a.live.NodeGroups,
-			func(g plan.Observed[api.NodeGroup]) bool { return matchesName(g.ID, g.Spec.Name, want.Name) },
+			belongsTo(want.Name, a.Spec.NodeGroups, func(g api.NodeGroup) string { return g.Name }),
 			func(g plan.Observed[api.NodeGroup]) bool { return len(immutableDiff(want, g.Spec)) == 0 })
 		planDeleteFailed(a, api.ResourceNodeGroup, matches.failed)
 		pinned := want.Version != 0 && want.Version != a.target
@@ -96,6 +111,10 @@ func (a *planner) planNodeGroups() {
 			successor = a.createGroup(want, matches.base)
 		} else {
 			successor = matches.current.ID
+			size := want.ScalingConfig.DesiredSize
+			if len(matches.superseded) > 0 && size != nil && int(*size) < plan.DesiredSize(*matches.current) {
+				want.ScalingConfig.DesiredSize = nil // It must first take the old group's pods.
+			}
 			a.changeGroup(want, *matches.current)
 			a.pinnedReleases[successor] = want.ReleaseVersion
 			a.choices.NodeGroups[successor] = api.NodeGroupChoice{
@@ -113,10 +132,7 @@ func (a *planner) planNodeGroups() {
 		}
 	}
 	for _, existing := range a.live.NodeGroups {
-		if !existing.IsOwned() ||
-			slices.ContainsFunc(a.Spec.NodeGroups, func(g api.NodeGroup) bool {
-				return matchesName(existing.ID, existing.Spec.Name, g.Name)
-			}) {
+		if !existing.IsOwned() || a.listsGroup(existing) {
 			continue
 		}
 		if a.Prune {
@@ -170,12 +186,14 @@ func (a *planner) createGroup(want api.NodeGroup, base *plan.Observed[api.NodeGr
 	group := plan.NewNodeGroup{NodeGroup: want}
 	change := api.Change{Title: "Create node group " + want.Name}
 	fields := plan.Diff(want, api.NodeGroup{Name: want.Name})
+	resizeLater := false
 	if base != nil {
 		group = upgrade.ReplacementFor(want, *base)
 		change.Title = fmt.Sprintf("Create node group %s to replace %s", group.Name, base.ID)
 		fields = append(immutableDiff(want, base.Spec), plan.ConfigDiff(want.NodeConfig, base.Spec.NodeConfig)...)
+		resizeLater = a.resizesAfterReplacement(want, group, *base)
 		fields = slices.DeleteFunc(fields, func(f api.FieldChange) bool {
-			return f.Path == "scalingConfig.desiredSize" && !upgrade.DesiredSizeEdited(want, base.Tags)
+			return f.Path == "scalingConfig.desiredSize" && (resizeLater || !upgrade.DesiredSizeEdited(want, base.Tags))
 		})
 	}
 	group.Version = a.target
@@ -183,7 +201,7 @@ func (a *planner) createGroup(want api.NodeGroup, base *plan.Observed[api.NodeGr
 	if base != nil && !upgrade.KeepHopLimit(&group, want, base.Spec) {
 		upgrade.BlockRemoteAccess(a.Plan, base.ID, a.Waive)
 	}
-	if size := want.ScalingConfig.DesiredSize; size != nil {
+	if size := want.ScalingConfig.DesiredSize; size != nil && !resizeLater {
 		group.Tags[plan.DesiredSizeTag] = fmt.Sprint(*size)
 	}
 	if group.Subnets == nil {
@@ -203,13 +221,8 @@ func (a *planner) changeGroup(want api.NodeGroup, existing plan.Observed[api.Nod
 	target := api.Resource{Kind: api.ResourceNodeGroup, Name: existing.ID}
 	config := want.NodeConfig
 	have := existing.Spec.NodeConfig
-	tags := maps.Clone(want.Tags)
-	if upgrade.DesiredSizeEdited(want, existing.Tags) {
-		// Record even a size that the group has, or the next apply would take an autoscaler's change for an edit.
-		tags = plan.Overlay(tags, map[string]string{plan.DesiredSizeTag: fmt.Sprint(*want.ScalingConfig.DesiredSize)})
-	} else {
-		config.ScalingConfig.DesiredSize = nil
-	}
+	resize := a.planResize(want, existing)
+	config.ScalingConfig.DesiredSize = resize.size
 	if fields := plan.ConfigDiff(config, have); len(fields) > 0 {
 		// EKS ignores disruption budgets when it scales a group down.
 		after := plan.ConfigAfter(have, config).ScalingConfig
@@ -219,13 +232,14 @@ func (a *planner) changeGroup(want api.NodeGroup, existing plan.Observed[api.Nod
 		})
 		change := plan.WithFields(api.Change{Title: "Configure " + target.String(), Disruptive: shrinks || evicts},
 			fields, plan.MaxFields)
-		action := plan.ConfigureNodeGroup.New(target, api.NodeGroup{Name: existing.ID, NodeConfig: config}, change)
+		intent := api.NodeGroup{Name: existing.ID, NodeConfig: config, Tags: resize.tagsBefore}
+		action := plan.ConfigureNodeGroup.New(target, intent, change)
 		if shrinks { // EKS chooses which nodes to remove, so it may be any.
 			action = plan.WithDeletes(action, plan.NewDeletes(a.live.Cascades[target]))
 		}
 		a.Add(action)
 	}
-	a.planTags(target, existing.ARN, tags, existing.Tags)
+	a.planTags(target, existing.ARN, resize.tagsAfter, existing.Tags)
 }
 
 // hasNonFargateNodes reports whether the cluster has, or will have, nodes other than Fargate's.
