@@ -19,11 +19,13 @@ func (u *planner) scalingGroupImage(group plan.ScalingGroup, minor api.Version) 
 }
 
 // givenTemplateVersion returns the launch template version that the request moves a group to, if any. A file may still
-// name the one that the group has, which must not keep a patch from giving it a newer image of AWS's.
+// name one that the group and its nodes have reached, which must not keep a patch from giving it AWS's newer image.
 func (u *planner) givenTemplateVersion(group plan.ScalingGroup) string {
 	resource := api.Resource{Kind: api.ResourceScalingGroup, Name: group.Name}
 	given := u.choiceFor(resource).LaunchTemplateVersion
-	if u.isPatch() && given == group.TemplateVersion && group.Image.Kind() != "" {
+	reached := given == group.TemplateVersion &&
+		len(u.outdatedScalingNodes(group, plan.VersionUpdate{TemplateVersion: given})) == 0
+	if u.isPatch() && reached && group.Image.Kind() != "" {
 		return ""
 	}
 	return u.templateInPatch(resource.String(), given, group.TemplateVersion)

@@ -1,6 +1,7 @@
 package upgrade_test
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 	"time"
@@ -190,9 +191,9 @@ func TestPatchOfASelfManagedGroup(t *testing.T) {
 	following := ami.Parse("resolve:ssm:/aws/service/eks/optimized-ami/1.33/amazon-linux-2023/x86_64/standard/" +
 		"recommended/image_id")
 	for name, test := range map[string]struct {
-		template, node          ami.Image
-		given, release, finding string
-		rolls                   bool
+		template, node                    ami.Image
+		given, nodeFrom, release, finding string
+		rolls                             bool
 	}{
 		"an old template":                {template: old, node: old, rolls: true, release: newRelease},
 		"a cancelled roll's old node":    {template: current, node: old, rolls: true, release: newRelease},
@@ -213,14 +214,17 @@ func TestPatchOfASelfManagedGroup(t *testing.T) {
 			template: acme, node: acme, given: "1", finding: "warning not-patched:Auto Scaling group own",
 		},
 		"an old template whose version the file still names": {
-			template: old, node: old, given: "2", rolls: true, release: newRelease,
+			template: old, node: old, given: "2", nodeFrom: "2", rolls: true, release: newRelease,
+		},
+		"a given version that only the template has reached": {
+			template: current, node: current, given: "2", rolls: true,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			state, request := withOffers(plantest.State(33)), patchRequest()
 			state.ScalingGroups = []plan.ScalingGroup{{
 				Name: "own", Instances: []string{"i-1"}, TemplateVersion: "2", Image: test.template,
-				InstanceTemplates: map[string]string{"i-1": "1"},
+				InstanceTemplates: map[string]string{"i-1": cmp.Or(test.nodeFrom, "1")},
 			}}
 			node := plan.Node{Name: "a", Kind: plan.SelfManagedNode, Instance: "i-1", Kubelet: 33, Image: test.node}
 			state.Nodes = []plan.Node{node}

@@ -88,4 +88,5 @@ func TestRollbackRestoresATemplateThatNoNodeCameFrom(t *testing.T) {
 
 	require.NoError(t, err)
 	require.Equal(t, "7", plantest.Intents(t, p, plan.RollScalingGroup)[0].TemplateVersion)
+	require.False(t, p.HopScope.Drains(state.Nodes[0]))
 }
