@@ -110,7 +110,8 @@ LONG := TestChaos TestRandomUpgradesNeverCallAnOutageASuccess TestRandomSeriesOf
 	TestEksctlFileBecomesACluster TestNetworkAndRolesConvergeOnALiveCluster TestTTLOnARestrictedWorkerWaitsForTheApply \
 	TestVariablesFillANewClusterAndATeardownEndsItsTTL TestTTLCoversAFailedCreateAndSparesLaterClusters \
 	TestTeardownRightAfterACancelFindsAVPCThatIsNotListedYet TestRestartedTeardownOfATimerRemovesThePreview \
-	TestSelfManagedGroupMovesBetweenTemplateVersionsOfOneMinor TestResizeThatWasCancelledCanBeReverted
+	TestSelfManagedGroupMovesBetweenTemplateVersionsOfOneMinor TestResizeThatWasCancelledCanBeReverted \
+	TestCSIDriverIsNotPrunedFromUnderItsVolumes
 
 test: SKIP = $(if $(RUN),,^($(subst $() ,|,$(LONG)))$$)
 test: build test-short ## Run all but the long tests and the sandbox's own; RUN=pattern picks any

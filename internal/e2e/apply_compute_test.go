@@ -84,6 +84,18 @@ func TestResizeThatWasCancelledCanBeReverted(t *testing.T) {
 	require.EqualValues(t, 1, *h.nodeGroup("web").ScalingConfig.DesiredSize)
 }
 
+func TestCSIDriverIsNotPrunedFromUnderItsVolumes(t *testing.T) {
+	h := setupCluster(t, basicCluster())
+	h.apply("addons: [{name: aws-ebs-csi-driver}]").wantExit(0)
+	h.kubectlApply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: db}, spec: {capacity: {storage: 1Gi},
+  accessModes: [ReadWriteOnce], csi: {driver: ebs.csi.aws.com, volumeHandle: vol-1}}}`)
+	h.requireNoWrites(func() { h.apply("", "--prune").wantExit(3).wantOutput("still-needed", "PersistentVolume db") })
+
+	h.kubectl("delete", "pv", "db")
+	h.apply("", "--prune").wantExit(0)
+	require.Len(t, h.awsCalls("DeleteAddon"), 1)
+}
+
 func TestAL2GroupIsReplacedAcrossAnUpgrade(t *testing.T) {
 	h := setupCluster(t, scenario.Cluster{
 		Version: "1.32", NodeGroups: []scenario.NodeGroup{{Name: "web", Size: 1, AMIType: "AL2_x86_64"}},
@@ -140,7 +152,9 @@ addons: [{name: vpc-cni, resolveConflicts: OVERWRITE, configurationValues: {env:
 	h.requireNoWrites(func() { h.apply(file("two")).wantExit(0).wantOutput("Nothing to do") })
 
 	// No node is Ready without its network add-on.
-	h.apply("", "--prune", "--waive", "workload-health:Deployment kube-system/coredns").wantExit(0)
+	h.requireNoWrites(func() { h.apply("", "--prune").wantExit(3).wantOutput("still-needed:add-on vpc-cni") })
+	h.apply("", "--prune", "--waive", "still-needed:add-on vpc-cni",
+		"--waive", "workload-health:Deployment kube-system/coredns").wantExit(0)
 	require.Equal(t, 1, h.maxConcurrentOperations())
 	require.Len(t, h.awsCalls("CreateFargateProfile"), 4)
 	require.Len(t, h.awsCalls("DeleteFargateProfile"), 4)

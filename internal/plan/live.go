@@ -41,6 +41,8 @@ type Live struct {
 	Inventory        []InventoryItem
 	// Cascades has the Kubernetes objects that are deleted with each resource that the plan deletes.
 	Cascades map[api.Resource][]api.Deletion
+	// DriverVolumes names the PersistentVolumes of each CSI driver. It is read only if the plan deletes such an add-on.
+	DriverVolumes map[string][]string
 	// OwnedMappings are the ARNs that eksflow added to aws-auth.
 	OwnedMappings []string
 }

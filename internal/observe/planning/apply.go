@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/eksflow/eksflow/internal/cleanup"
@@ -120,11 +122,33 @@ func planWithCascades(
 	live.Cascades = map[api.Resource][]api.Deletion{}
 	for _, resource := range apply.CascadingResources(p) {
 		live.Cascades[resource], err = listCascade(ctx, attempt, resource)
+		if err == nil && resource.Kind == api.ResourceAddon && apply.CSIDrivers[resource.Name] != "" {
+			live.DriverVolumes, err = listDriverVolumes(ctx, attempt)
+		}
 		if err != nil {
 			return nil, err
 		}
 	}
 	return apply.Plan(request, live)
+}
+
+// listDriverVolumes names each CSI driver's PersistentVolumes. EBS's driver also serves the in-tree kind.
+func listDriverVolumes(ctx context.Context, attempt *step.Attempt) (map[string][]string, error) {
+	client, err := attempt.Kube(ctx)
+	if err != nil {
+		return nil, err
+	}
+	volumes := map[string][]string{}
+	list := client.Typed().CoreV1().PersistentVolumes().List
+	return volumes, kube.Each(ctx, list, metav1.ListOptions{}, func(pv *corev1.PersistentVolume) {
+		driver := apply.CSIDrivers["aws-ebs-csi-driver"]
+		if pv.Spec.CSI != nil {
+			driver = pv.Spec.CSI.Driver
+		} else if pv.Spec.AWSElasticBlockStore == nil {
+			return
+		}
+		volumes[driver] = append(volumes[driver], "PersistentVolume "+pv.Name)
+	})
 }
 
 // listCascade returns the Kubernetes objects that are deleted with an add-on, or with a node group's nodes.

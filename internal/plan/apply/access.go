@@ -71,23 +71,6 @@ func (a *planner) planAccessEntries() {
 	}
 }
 
-// staysManagedRole reports whether a managed node group or a Fargate profile logs in with a role after this apply.
-func (a *planner) staysManagedRole(arn string) bool {
-	var after plan.Live
-	after.NodeGroups = slices.DeleteFunc(slices.Clone(a.live.NodeGroups), func(g plan.Observed[api.NodeGroup]) bool {
-		return a.Prune && g.IsOwned() && !a.listsGroup(g)
-	})
-	for _, want := range a.Spec.NodeGroups {
-		after.NodeGroups = append(after.NodeGroups, plan.Observed[api.NodeGroup]{Spec: want})
-	}
-	after.FargateProfiles = slices.DeleteFunc(slices.Clone(a.live.FargateProfiles),
-		func(p plan.Observed[api.FargateProfile]) bool { return a.Prune && p.IsOwned() && !a.listsProfile(p) })
-	for _, want := range a.Spec.FargateProfiles {
-		after.FargateProfiles = append(after.FargateProfiles, plan.Observed[api.FargateProfile]{Spec: want})
-	}
-	return isManagedRole(after, arn)
-}
-
 func (a *planner) planAccessEntry(want api.AccessEntry, creatorIsAdmin bool) {
 	var have api.AccessEntry
 	verb := "Create"
@@ -249,7 +232,9 @@ func (a *planner) checkIdentityAgent() {
 		a.Findingf(severity, "pod-identity-agent", object, "add the add-on "+plan.PodIdentityAgent.Name,
 			"the cluster has no pod identity agent, so pods with these service accounts get no credentials")
 	}
-	if len(a.Spec.PodIdentities) > 0 {
+	if slices.ContainsFunc(a.Spec.PodIdentities, func(p api.PodIdentity) bool { return p.Key() == cniAccount }) {
+		report(api.SeverityBlocker, "podIdentities")
+	} else if len(a.Spec.PodIdentities) > 0 {
 		report(api.SeverityWarning, "podIdentities")
 	}
 	for _, addon := range a.Spec.Addons {

@@ -98,6 +98,7 @@ func Plan(request Request, observed plan.Live) (*plan.Plan, error) {
 	needsIdle := a.HasChanges()
 	a.planItems()
 	a.planRolePrunes()
+	a.checkPrunes()
 	a.BlockDataLoss(a.Waive)
 	changes, err := a.computeChanges()
 	if err != nil {

@@ -11,17 +11,16 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// listsProfile reports whether the file has an entry for a live Fargate profile.
-func (a *planner) listsProfile(p plan.Observed[api.FargateProfile]) bool {
-	return slices.ContainsFunc(a.Spec.FargateProfiles, func(want api.FargateProfile) bool {
-		return matchesName(p.ID, p.Spec.Name, want.Name)
-	})
+func (a *planner) entryOfProfile(profile plan.Observed[api.FargateProfile]) *api.FargateProfile {
+	return entryOf(profile, a.Spec.FargateProfiles, func(p api.FargateProfile) string { return p.Name })
 }
 
 func (a *planner) planFargateProfiles() {
-	for _, want := range a.Spec.FargateProfiles {
+	for i, want := range a.Spec.FargateProfiles {
 		matches := classifyMatches(a.live.FargateProfiles,
-			belongsTo(want.Name, a.Spec.FargateProfiles, func(p api.FargateProfile) string { return p.Name }),
+			func(p plan.Observed[api.FargateProfile]) bool {
+				return a.entryOfProfile(p) == &a.Spec.FargateProfiles[i]
+			},
 			func(p plan.Observed[api.FargateProfile]) bool {
 				return len(plan.Diff(want.FargateShape, p.Spec.FargateShape)) == 0
 			})
@@ -40,7 +39,7 @@ func (a *planner) planFargateProfiles() {
 		}
 	}
 	for _, existing := range a.live.FargateProfiles {
-		if existing.IsOwned() && existing.Status != plan.StatusDeleting && !a.listsProfile(existing) {
+		if existing.IsOwned() && existing.Status != plan.StatusDeleting && a.entryOfProfile(existing) == nil {
 			resource := api.Resource{Kind: api.ResourceFargateProfile, Name: existing.ID}
 			a.pruneOrList(resource.String(), profileRemoval(resource, api.Change{
 				Title: "Delete " + resource.String(), Disruptive: true,

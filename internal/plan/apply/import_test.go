@@ -5,8 +5,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/eksflow/eksflow/internal/config/spec"
-	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/plan/apply"
 	"github.com/eksflow/eksflow/internal/plan/plantest"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -32,25 +30,4 @@ func TestFileImportedDuringAReplacementChangesNothing(t *testing.T) {
 
 	require.NoError(t, err)
 	require.Empty(t, plantest.Titles(p))
-}
-
-func TestPruneKeepsTheAccessEntryThatAManagedGroupLogsInWith(t *testing.T) {
-	const role = "arn:aws:iam::123456789012:role/node"
-	owned := map[string]string{spec.OwnedTag: "true"}
-	group := sizedGroup(2, "")
-	group.Spec.NodeRole, group.Tags = role, owned
-	live := liveWith(34, group)
-	live.AccessEntries = []plan.Observed[api.AccessEntry]{
-		{ID: role, Tags: owned, Spec: api.AccessEntry{PrincipalARN: role, Type: "EC2_LINUX"}},
-	}
-	request := apply.Request{Spec: apply.Import(api.ClusterRef{Name: "shop"}, live), Prune: true}
-
-	p, err := apply.Plan(request, live)
-	require.NoError(t, err)
-	require.Empty(t, plantest.Titles(p))
-
-	request.Spec.NodeGroups = nil
-	p, err = apply.Plan(request, live)
-	require.NoError(t, err)
-	require.True(t, p.HasAction(plan.DeleteAccessEntry.Is), "it goes with the last group")
 }

@@ -20,20 +20,19 @@ import (
 // matchesName reports whether a name in the file refers to a resource, by its name in EKS or by its NameTag.
 func matchesName(id, tagged, name string) bool { return id == name || tagged == name }
 
-// listsGroup reports whether the file has an entry for a live node group.
-func (a *planner) listsGroup(g plan.Observed[api.NodeGroup]) bool {
-	return slices.ContainsFunc(a.Spec.NodeGroups, func(want api.NodeGroup) bool {
-		return matchesName(g.ID, g.Spec.Name, want.Name)
-	})
+// entryOf returns a resource's entry in the file, or nil: the one with its name in EKS, or else with its NameTag. A
+// file that was imported during a replacement has both.
+func entryOf[T any](resource plan.Observed[T], entries []T, nameOf func(T) string) *T {
+	for _, name := range []string{resource.ID, nameOf(resource.Spec)} {
+		if i := slices.IndexFunc(entries, func(entry T) bool { return nameOf(entry) == name }); i >= 0 {
+			return &entries[i]
+		}
+	}
+	return nil
 }
 
-// belongsTo is matchesName for one of a file's entries. A resource that has an entry under its name in EKS belongs to
-// that entry alone, as in a file that was imported during a replacement.
-func belongsTo[T any](name string, entries []T, nameOf func(T) string) func(plan.Observed[T]) bool {
-	return func(r plan.Observed[T]) bool {
-		ownEntry := slices.ContainsFunc(entries, func(e T) bool { return nameOf(e) == r.ID })
-		return r.ID == name || nameOf(r.Spec) == name && !ownEntry
-	}
+func (a *planner) entryOfGroup(group plan.Observed[api.NodeGroup]) *api.NodeGroup {
+	return entryOf(group, a.Spec.NodeGroups, func(g api.NodeGroup) string { return g.Name })
 }
 
 // nameMatches classifies the node groups or profiles that share one name in the file.
@@ -92,11 +91,11 @@ func immutableDiff(want, have api.NodeGroup) []api.FieldChange {
 
 func (a *planner) planNodeGroups() {
 	a.Actions = append(a.Actions, plan.RestoreActions(a.live.NodeGroups)...)
-	for _, want := range a.Spec.NodeGroups {
+	for i, want := range a.Spec.NodeGroups {
 		surge := want.MaxSurge
 		want.MaxSurge = 0 // It says how to change the group, and is no part of it.
 		matches := classifyMatches(a.live.NodeGroups,
-			belongsTo(want.Name, a.Spec.NodeGroups, func(g api.NodeGroup) string { return g.Name }),
+			func(g plan.Observed[api.NodeGroup]) bool { return a.entryOfGroup(g) == &a.Spec.NodeGroups[i] },
 			func(g plan.Observed[api.NodeGroup]) bool { return len(immutableDiff(want, g.Spec)) == 0 })
 		planDeleteFailed(a, api.ResourceNodeGroup, matches.failed)
 		pinned := want.Version != 0 && want.Version != a.target
@@ -132,7 +131,7 @@ func (a *planner) planNodeGroups() {
 		}
 	}
 	for _, existing := range a.live.NodeGroups {
-		if !existing.IsOwned() || a.listsGroup(existing) {
+		if !existing.IsOwned() || a.entryOfGroup(existing) != nil {
 			continue
 		}
 		if a.Prune {
