@@ -40,7 +40,9 @@ func TestDataDeletedWithAnAddonOrNodeGroupNeedsAWaiver(t *testing.T) {
 		return all
 	}
 	onNode := []string{"--waive=data-loss:PersistentVolume here", "--waive=data-loss:Pod default/bare"}
-	all := append([]string{"--waive=data-loss:CustomResourceDefinition zones.example.com"}, onNode...)
+	all := append([]string{
+		"--waive=data-loss:CustomResourceDefinition zones.example.com", "--waive=still-needed:add-on coredns",
+	}, onNode...)
 	require.ElementsMatch(t, onNode, waivers(fmt.Sprintf(group, 0)+addon), "a smaller group may lose any node")
 	require.ElementsMatch(t, all, waivers(""))
 

@@ -49,8 +49,7 @@ func (a *planner) checkPrunes() {
 	for _, action := range a.Actions {
 		switch target := action.Target; {
 		case plan.DeleteAccessEntry.Is(action):
-			entry := plan.FindObserved(a.live.AccessEntries, target.Name)
-			block(target, mayLogIn, a.stayingNodes(entryUsers[entry.Spec.Type]...))
+			block(target, mayLogIn, a.usersOfEntry(target.Name))
 		case plan.RemoveMappings.Is(action) && a.mapsNodes(target.Name) && !a.hasAccessEntry(target.Name):
 			block(target, mayLogIn, a.stayingNodes(plan.SelfManagedNode, plan.KarpenterNode, plan.HybridNode))
 		case plan.DeleteAddon.Is(action) && action.Disruptive:
@@ -58,6 +57,17 @@ func (a *planner) checkPrunes() {
 		}
 	}
 	plan.Waive(a.Findings[earlier:], a.Waive)
+}
+
+// usersOfEntry names the nodes that may log in with an access entry. No instance has a role that the plan deletes,
+// since IAM has shown that it is in no other instance profile.
+func (a *planner) usersOfEntry(arn string) []string {
+	kinds := entryUsers[plan.FindObserved(a.live.AccessEntries, arn).Spec.Type]
+	_, role := plan.SplitRoleARN(arn)
+	if slices.Contains(a.targetsOf(plan.DeleteRole.Is), role) && !slices.Contains(kinds, plan.HybridNode) {
+		return nil
+	}
+	return a.stayingNodes(kinds...)
 }
 
 func (a *planner) mapsNodes(arn string) bool {
@@ -69,9 +79,11 @@ func (a *planner) mapsNodes(arn string) bool {
 // stayingNodes names the nodes of some kinds that the plan leaves, the groups that it creates, and the NodePools that
 // may launch more.
 func (a *planner) stayingNodes(kinds ...plan.NodeKind) (names []string) {
+	noProfiles := len(a.stayingProfiles())+len(a.Spec.FargateProfiles) == 0
 	for _, node := range a.live.Nodes {
-		group := api.Resource{Kind: api.ResourceNodeGroup, Name: node.Group}
-		if slices.Contains(kinds, node.Kind) && !node.Leaving && !slices.Contains(a.leaving, group) {
+		leaves := node.Leaving || node.Kind == plan.FargateNode && noProfiles ||
+			slices.Contains(a.leaving, api.Resource{Kind: api.ResourceNodeGroup, Name: node.Group})
+		if slices.Contains(kinds, node.Kind) && !leaves {
 			names = append(names, "node "+node.Name)
 		}
 	}

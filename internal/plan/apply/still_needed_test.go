@@ -49,10 +49,11 @@ func TestPruneOfWhatOthersNeedIsBlockedUntilWaived(t *testing.T) {
 			withNodeEntry(live)
 			live.AccessEntries[0].Tags = nil
 		}, plan.SelfManagedNode, false},
-		"the CNI":                        {addon("vpc-cni", alone), plan.ManagedNode, true},
-		"the CNI after a move to Auto":   {addon("vpc-cni", alone), plan.AutoModeNode, false},
-		"a CSI driver with no volume":    {addon("aws-ebs-csi-driver", alone), plan.ManagedNode, false},
-		"the agent with no pod identity": {addon("eks-pod-identity-agent", alone), plan.ManagedNode, false},
+		"the CNI":                            {addon("vpc-cni", alone), plan.ManagedNode, true},
+		"the CNI after a move to Auto":       {addon("vpc-cni", alone), plan.AutoModeNode, false},
+		"DNS after the last Fargate profile": {addon("coredns", alone), plan.FargateNode, false},
+		"a CSI driver with no volume":        {addon("aws-ebs-csi-driver", alone), plan.ManagedNode, false},
+		"the agent with no pod identity":     {addon("eks-pod-identity-agent", alone), plan.ManagedNode, false},
 		"a CSI driver with a volume": {addon("aws-ebs-csi-driver", func(live *plan.Live) {
 			live.DriverVolumes = map[string][]string{"ebs.csi.aws.com": {"PersistentVolume db"}}
 		}), plan.ManagedNode, true},
@@ -99,4 +100,20 @@ func TestAccessEntryOfAManagedGroupGoesOnlyWithItsRole(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, deletes, p.HasAction(plan.DeleteAccessEntry.Is), groups)
 	}
+}
+
+func TestEntryOfAnUnusedRoleGoesWithItBesideOtherNodes(t *testing.T) {
+	a := emptyAccount(t)
+	a.apply("network: {}\niam: {roles: [{name: node}]}")
+	arn := a.role("node").ARN
+	a.AccessEntries = []plan.Observed[api.AccessEntry]{
+		{ID: arn, Spec: api.AccessEntry{PrincipalARN: arn, Type: "EC2_LINUX"}},
+	}
+	a.Nodes = []plan.Node{{Name: "a", Kind: plan.KarpenterNode, Kubelet: a.Version, Ready: true}}
+	a.prune = true
+
+	p := a.plan("network: {}\niam: {}")
+
+	require.True(t, p.HasAction(plan.DeleteAccessEntry.Is))
+	require.Empty(t, p.Blockers())
 }

@@ -19,14 +19,16 @@ func (u *planner) scalingGroupImage(group plan.ScalingGroup, minor api.Version) 
 }
 
 // givenTemplateVersion returns the launch template version that the request moves a group to, if any. A file may still
-// name one that the group and its nodes have reached, which must not keep a patch from giving it AWS's newer image.
+// name the one that the group has. That must not keep a patch from giving it a newer image of AWS's, or from
+// finishing the move to that version.
 func (u *planner) givenTemplateVersion(group plan.ScalingGroup) string {
 	resource := api.Resource{Kind: api.ResourceScalingGroup, Name: group.Name}
 	given := u.choiceFor(resource).LaunchTemplateVersion
-	reached := given == group.TemplateVersion &&
-		len(u.outdatedScalingNodes(group, plan.VersionUpdate{TemplateVersion: given})) == 0
-	if u.isPatch() && reached && group.Image.Kind() != "" {
-		return ""
+	if u.isPatch() && given == group.TemplateVersion && group.Image.Kind() != "" {
+		reached := len(u.outdatedScalingNodes(group, plan.VersionUpdate{TemplateVersion: given})) == 0
+		if reached || u.scalingGroupImage(group, u.Upgrade.To).IsMissedBy(group.Image) {
+			return ""
+		}
 	}
 	return u.templateInPatch(resource.String(), given, group.TemplateVersion)
 }

@@ -216,6 +216,9 @@ func TestPatchOfASelfManagedGroup(t *testing.T) {
 		"an old template whose version the file still names": {
 			template: old, node: old, given: "2", nodeFrom: "2", rolls: true, release: newRelease,
 		},
+		"also with a node from an earlier one": {
+			template: old, node: old, given: "2", rolls: true, release: newRelease,
+		},
 		"a given version that only the template has reached": {
 			template: current, node: current, given: "2", rolls: true,
 		},
