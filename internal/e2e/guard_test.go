@@ -137,8 +137,8 @@ func TestDeletionThatThePlanOmitsIsWithheld(t *testing.T) {
 		require.True(t, test.exists(), test.omitted)
 
 		planner.omitted.Store(nil)
-		h.apply(file, "--prune", "--waive", "data-loss:Namespace team").wantExit(0).
-			wantOutput("- delete " + test.omitted)
+		h.apply(file, "--prune", "--waive", "data-loss:Namespace team", "--waive", "still-needed:add-on kube-proxy").
+			wantExit(0).wantOutput("- delete " + test.omitted)
 		require.False(t, test.exists(), test.omitted)
 	}
 }
