@@ -91,18 +91,14 @@ func (m *machine) runInstance(ctx context.Context, pool, claim string) error {
 	})
 }
 
-// terminate drains the node and, once it is empty, deletes it with its interface and instance. It reports whether all
-// are gone.
+// terminate drains the node and, once it is empty, deletes its interface and instance. The Node goes last, since
+// Karpenter's finalizer holds it until then. It reports whether all are gone.
 func (m *machine) terminate(ctx context.Context) (gone bool, err error) {
+	group := nodes.Group{Client: m.Client}
 	if m.node != "" {
-		group := nodes.Group{Client: m.Client}
 		if empty, err := group.DrainOnce(ctx, m.node, nodes.HasDoNotDisrupt); !empty {
 			return false, err
 		}
-		if err := group.Terminate(ctx, []string{m.node}); err != nil {
-			return false, err
-		}
-		m.node = ""
 	}
 	err = ensureDeleted(&m.networkInterface, func() error {
 		_, err := m.aws.ec2.DeleteNetworkInterface(ctx,
@@ -119,5 +115,8 @@ func (m *machine) terminate(ctx context.Context) (gone bool, err error) {
 		}
 		return err
 	})
+	if err == nil {
+		err = ensureDeleted(&m.node, func() error { return group.Terminate(ctx, []string{m.node}) })
+	}
 	return err == nil, err
 }
