@@ -109,8 +109,9 @@ func (h *harness) taggedResources(cluster string) (ids []string) {
 			Values: []string{"pending", "running", "shutting-down", "stopping", "stopped"},
 		},
 	}
+	// Ask for one page: moto loses its place if another test terminates the last instance of a page.
 	for pages := ec2.NewDescribeInstancesPaginator(compute,
-		&ec2.DescribeInstancesInput{Filters: alive}); pages.HasMorePages(); {
+		&ec2.DescribeInstancesInput{Filters: alive, MaxResults: new(int32(1000))}); pages.HasMorePages(); {
 		for _, reservation := range must(pages.NextPage(h.ctx))(h).Reservations {
 			for _, instance := range reservation.Instances {
 				note(*instance.InstanceId, instance.Tags)
