@@ -58,9 +58,7 @@ func (a *planner) planAccessEntries() {
 		a.planAccessEntry(want, creatorIsAdmin)
 	}
 	for _, existing := range a.live.AccessEntries {
-		if !existing.IsOwned() || slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool {
-			return e.PrincipalARN == existing.ID
-		}) || existing.Spec.Type.ForNodes() && a.staysManagedRole(existing.ID) {
+		if !a.isDroppedAccessEntry(existing) {
 			continue
 		}
 		if a.Prune && a.isWorkerPrincipal(existing.ID) {
@@ -69,6 +67,14 @@ func (a *planner) planAccessEntries() {
 		}
 		a.pruneOrList("access entry "+existing.ID, plan.AccessEntryRemoval(existing.ID))
 	}
+}
+
+// isDroppedAccessEntry reports whether eksflow created an entry that neither the file nor managed nodes still need.
+func (a *planner) isDroppedAccessEntry(entry plan.Observed[api.AccessEntry]) bool {
+	inFile := slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool {
+		return e.PrincipalARN == entry.ID
+	})
+	return entry.IsOwned() && !inFile && (!entry.Spec.Type.ForNodes() || !a.staysManagedRole(entry.ID))
 }
 
 func (a *planner) planAccessEntry(want api.AccessEntry, creatorIsAdmin bool) {
@@ -101,13 +107,13 @@ func (a *planner) planAccessEntry(want api.AccessEntry, creatorIsAdmin bool) {
 	a.Add(plan.PutAccessEntry.New(api.Resource{Kind: api.ResourceAccessEntry, Name: want.PrincipalARN}, want, change))
 }
 
-// hasAccessEntry reports whether a principal has an access entry, or gets one from this plan.
+// hasAccessEntry reports whether a principal has an access entry once the plan is carried out.
 func (a *planner) hasAccessEntry(arn string) bool {
 	return slices.ContainsFunc(a.Spec.AccessEntries, func(e api.AccessEntry) bool {
 		return plan.SamePrincipal(e.PrincipalARN, arn)
 	}) ||
 		slices.ContainsFunc(a.live.AccessEntries, func(e plan.Observed[api.AccessEntry]) bool {
-			return plan.SamePrincipal(e.ID, arn)
+			return plan.SamePrincipal(e.ID, arn) && (!a.Prune || !a.isDroppedAccessEntry(e))
 		})
 }
 

@@ -117,3 +117,36 @@ func TestEntryOfAnUnusedRoleGoesWithItBesideOtherNodes(t *testing.T) {
 	require.True(t, p.HasAction(plan.DeleteAccessEntry.Is))
 	require.Empty(t, p.Blockers())
 }
+
+func TestAccessEntryOfAutoModeOrFargateStaysWithIt(t *testing.T) {
+	for file, deletes := range map[string]bool{
+		`{"computeConfig":{"enabled":true,"nodeRoleArn":"` + nodeRole + `"}}`:            false,
+		`{"computeConfig":{"enabled":false,"nodeRoleArn":"` + nodeRole + `"}}`:           true,
+		`{"fargateProfiles":[{"name":"jobs","podExecutionRoleArn":"` + nodeRole + `"}]}`: false,
+	} {
+		live := liveWith(34)
+		withNodeEntry(&live)
+		request := apply.Request{Prune: true}
+		require.NoError(t, json.Unmarshal([]byte(file), &request.Spec))
+		p, err := apply.Plan(request, live)
+		require.NoError(t, err)
+		require.Equal(t, deletes, p.HasAction(plan.DeleteAccessEntry.Is), file)
+	}
+}
+
+func TestPrunedAccessEntryDoesNotReplaceAMapping(t *testing.T) {
+	const user = "arn:aws:iam::123456789012:role/developer"
+	live := liveWith(34)
+	live.Cluster.Spec.AccessConfig.AuthenticationMode = "API_AND_CONFIG_MAP"
+	live.Mappings = []api.AwsAuthMapping{{RoleARN: user, Groups: []string{"developers"}}}
+	live.AccessEntries = []plan.Observed[api.AccessEntry]{
+		{ID: user, Tags: ownedTags, Spec: api.AccessEntry{PrincipalARN: user}},
+	}
+	for _, prune := range []bool{false, true} {
+		request := apply.Request{Prune: prune}
+		request.Spec.AccessConfig.AuthenticationMode = "API"
+		p, err := apply.Plan(request, live)
+		require.NoError(t, err)
+		require.Equal(t, prune, len(p.Blockers()) > 0, "prune: %v", prune)
+	}
+}
