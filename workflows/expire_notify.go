@@ -66,6 +66,8 @@ func (t *ttlTimer) notifyEnded(ctx workflow.Context, result api.Result) {
 			outcome, lines = api.OutcomeNeedsAttention, append(lines, "- kept: "+survivor.String())
 		case slices.Contains([]api.AWSResourceKind{api.AWSVolume, api.AWSNATGateway, api.AWSAddress}, survivor.Kind):
 			lines = append(lines, "- kept, and still billed: "+survivor.String())
+		case survivor.Kind == api.AWSRole: // It costs nothing, but still grants access.
+			lines = append(lines, "- kept: "+survivor.String())
 		}
 	}
 	event := notify.Done

@@ -85,11 +85,13 @@ func TestTimerReportsANetworkThatATenantKeeps(t *testing.T) {
 	f.survivors = []api.Survivor{
 		plan.NewIntendedSurvivor(api.AWSVPC, "vpc-1", "a database has moved in"),
 		plan.NewIntendedSurvivor(api.AWSNATGateway, "nat-1", "it stays with VPC vpc-1"),
+		plan.NewIntendedSurvivor(api.AWSRole, "web", "somebody else has changed its trust policy"),
 	}
 	f.run(t, 8*time.Hour)
 	last := f.inbox.got["chat"][len(f.inbox.got["chat"])-1]
 	require.EqualValues(t, "run.needsAttention", last.Type)
-	require.Regexp(t, `(?s)a database has moved in.*still billed: NAT gateway nat-1`, last.Data.Cause)
+	require.Regexp(t, `(?s)a database has moved in.*still billed: NAT gateway nat-1.*kept: IAM role web`,
+		last.Data.Cause)
 }
 
 func TestTimerThatIsLateStillWarnsFirst(t *testing.T) {
