@@ -89,9 +89,13 @@ func TestCSIDriverIsNotPrunedFromUnderItsVolumes(t *testing.T) {
 	h.apply("addons: [{name: aws-ebs-csi-driver}]").wantExit(0)
 	h.kubectlApply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: db}, spec: {capacity: {storage: 1Gi},
   accessModes: [ReadWriteOnce], csi: {driver: ebs.csi.aws.com, volumeHandle: vol-1}}}`)
-	h.requireNoWrites(func() { h.apply("", "--prune").wantExit(3).wantOutput("still-needed", "PersistentVolume db") })
+	h.kubectlApply(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: in-tree}, spec: {capacity: {storage: 1Gi},
+  accessModes: [ReadWriteOnce], awsElasticBlockStore: {volumeID: vol-2}}}`)
+	h.requireNoWrites(func() {
+		h.apply("", "--prune").wantExit(3).wantOutput("still-needed", "PersistentVolume db", "PersistentVolume in-tree")
+	})
 
-	h.kubectl("delete", "pv", "db")
+	h.kubectl("delete", "pv", "db", "in-tree")
 	h.apply("", "--prune").wantExit(0)
 	require.Len(t, h.awsCalls("DeleteAddon"), 1)
 }

@@ -98,3 +98,11 @@ func TestPodIdentityWithNoAgentIsAFinding(t *testing.T) {
 	require.False(t, found("{"+identities+`,"addons":[{"name":"eks-pod-identity-agent"}]}`, plantest.Live()))
 	require.False(t, found("{"+identities+`,"computeConfig":{"enabled":true}}`, plantest.Live()))
 }
+
+func TestCNIIdentityWithNoAgentIsABlocker(t *testing.T) {
+	for account, blocks := range map[string]bool{"aws-node": true, "external-dns": false} {
+		file := `{"podIdentities":[{"namespace":"kube-system","serviceAccount":"` + account + `","roleArn":"role"}]}`
+		blockers := plantest.Checks(planFile(t, file, plantest.Live()).Blockers())
+		require.Equal(t, blocks, slices.Contains(blockers, "blocker pod-identity-agent:podIdentities"), account)
+	}
+}
