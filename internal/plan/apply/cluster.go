@@ -44,9 +44,7 @@ func (a *planner) checkCreatable() error {
 		}
 	}
 	for _, group := range a.Spec.NodeGroups {
-		if group.NodeRole == "" && !slices.ContainsFunc(a.live.NodeGroups, func(g plan.Observed[api.NodeGroup]) bool {
-			return matchesName(g.ID, g.Spec.Name, group.Name) && g.IsUsable()
-		}) {
+		if group.NodeRole == "" && a.liveGroup(group.Name) == nil {
 			ps.Add("nodeGroups."+group.Name+".nodeRole", "is missing, and is needed to create the group")
 		}
 	}

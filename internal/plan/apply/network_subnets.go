@@ -175,13 +175,19 @@ func expandSubnets(list, zones []string) []string {
 
 // liveGroup returns the newest usable node group with a name in the file, or nil.
 func (a *planner) liveGroup(name string) *plan.Observed[api.NodeGroup] {
-	named := func(g plan.Observed[api.NodeGroup]) bool { return matchesName(g.ID, g.Spec.Name, name) }
+	named := func(g plan.Observed[api.NodeGroup]) bool {
+		entry := a.entryOfGroup(g)
+		return entry != nil && entry.Name == name
+	}
 	return classifyMatches(a.live.NodeGroups, named, named).base
 }
 
 // liveProfile is liveGroup for a Fargate profile.
 func (a *planner) liveProfile(name string) *plan.Observed[api.FargateProfile] {
-	named := func(p plan.Observed[api.FargateProfile]) bool { return matchesName(p.ID, p.Spec.Name, name) }
+	named := func(p plan.Observed[api.FargateProfile]) bool {
+		entry := a.entryOfProfile(p)
+		return entry != nil && entry.Name == name
+	}
 	return classifyMatches(a.live.FargateProfiles, named, named).base
 }
 

@@ -17,9 +17,6 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// matchesName reports whether a name in the file refers to a resource, by its name in EKS or by its NameTag.
-func matchesName(id, tagged, name string) bool { return id == name || tagged == name }
-
 // entryOf returns a resource's entry in the file, or nil: the one with its name in EKS, or else with its NameTag. A
 // file that was imported during a replacement has both.
 func entryOf[T any](resource plan.Observed[T], entries []T, nameOf func(T) string) *T {

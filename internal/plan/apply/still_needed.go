@@ -22,8 +22,8 @@ var CSIDrivers = map[string]string{
 
 var (
 	ownNodes = []plan.NodeKind{plan.SelfManagedNode, plan.KarpenterNode}
-	// entryUsers has the kinds of node that may log in with each type of access entry, besides those of EKS's groups.
-	entryUsers = map[api.AccessEntryType][]plan.NodeKind{
+	// accessEntryUsers has the kinds of node that may log in with each type, besides those of EKS's groups.
+	accessEntryUsers = map[api.AccessEntryType][]plan.NodeKind{
 		"EC2_LINUX": ownNodes, "EC2_WINDOWS": ownNodes, "EC2": {plan.AutoModeNode}, "HYBRID_LINUX": {plan.HybridNode},
 	}
 	// addonUsers has the kinds of node that need each core add-on. Auto Mode has them all built in.
@@ -49,7 +49,7 @@ func (a *planner) checkPrunes() {
 	for _, action := range a.Actions {
 		switch target := action.Target; {
 		case plan.DeleteAccessEntry.Is(action):
-			block(target, mayLogIn, a.usersOfEntry(target.Name))
+			block(target, mayLogIn, a.usersOfAccessEntry(target.Name))
 		case plan.RemoveMappings.Is(action) && a.mapsNodes(target.Name) && !a.hasAccessEntry(target.Name):
 			block(target, mayLogIn, a.stayingNodes(plan.SelfManagedNode, plan.KarpenterNode, plan.HybridNode))
 		case plan.DeleteAddon.Is(action) && action.Disruptive:
@@ -59,10 +59,10 @@ func (a *planner) checkPrunes() {
 	plan.Waive(a.Findings[earlier:], a.Waive)
 }
 
-// usersOfEntry names the nodes that may log in with an access entry. No instance has a role that the plan deletes,
+// usersOfAccessEntry names the nodes that may log in with one. No instance has a role that the plan deletes,
 // since IAM has shown that it is in no other instance profile.
-func (a *planner) usersOfEntry(arn string) []string {
-	kinds := entryUsers[plan.FindObserved(a.live.AccessEntries, arn).Spec.Type]
+func (a *planner) usersOfAccessEntry(arn string) []string {
+	kinds := accessEntryUsers[plan.FindObserved(a.live.AccessEntries, arn).Spec.Type]
 	_, role := plan.SplitRoleARN(arn)
 	if slices.Contains(a.targetsOf(plan.DeleteRole.Is), role) && !slices.Contains(kinds, plan.HybridNode) {
 		return nil
