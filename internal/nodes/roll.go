@@ -99,7 +99,7 @@ func (r *roll) readState(nodes []plan.Node) {
 			m.Node = byInstance[id]
 		}
 		m.Instance = id
-		m.old = isOutdated(m.Node, r.update) || r.hasOldImage(m)
+		m.old = isOutdated(m.Node, r.update) || r.hasOldImageOrTemplate(m)
 		m.cordon = r.registered[m.Name]
 		if weight, err := strconv.ParseInt(awssdk.ToString(instance.WeightedCapacity), 10, 32); err == nil {
 			m.weight = max(int32(weight), 1)
@@ -110,8 +110,8 @@ func (r *roll) readState(nodes []plan.Node) {
 	slices.SortStableFunc(r.state.members, func(a, b member) int { return a.CreatedAt.Compare(b.CreatedAt) })
 }
 
-// hasOldImage reports whether a member is replaced for its image or its launch template version, whatever its minor.
-func (r *roll) hasOldImage(m member) bool {
+// hasOldImageOrTemplate reports whether a member is replaced for one of those, whatever its minor.
+func (r *roll) hasOldImageOrTemplate(m member) bool {
 	byImage := r.update.ByImage && r.update.Image.IsMissedBy(m.Image)
 	return m.hasJoined() && (byImage || r.update.ByTemplate && !m.current)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/eksflow/eksflow/workflows/api"
 )
 
-// Checks that both the planner and the preflight report.
+// Checks that more than one package reports or reads.
 const (
 	CheckInsights    = "eks-insights"
 	CheckSkew        = "kubelet-skew"

@@ -122,7 +122,8 @@ func planWithCascades(
 	live.Cascades = map[api.Resource][]api.Deletion{}
 	for _, resource := range apply.CascadingResources(p) {
 		live.Cascades[resource], err = listCascade(ctx, attempt, resource)
-		if err == nil && resource.Kind == api.ResourceAddon && apply.CSIDrivers[resource.Name] != "" {
+		isDriver := resource.Kind == api.ResourceAddon && apply.CSIDrivers[resource.Name] != ""
+		if err == nil && isDriver && live.DriverVolumes == nil {
 			live.DriverVolumes, err = listDriverVolumes(ctx, attempt)
 		}
 		if err != nil {

@@ -133,7 +133,7 @@ func (u *planner) planScalingGroup(group plan.ScalingGroup) {
 		return
 	}
 	unfinished := group.RollInterrupted || len(nodes) == 0 && template.TemplateVersion != ""
-	unfinished = at == u.Upgrade.To && u.needsScalingImage(group, *template) || unfinished
+	unfinished = at == u.Upgrade.To && u.needsSameMinorRoll(group, *template) || unfinished
 	for i := range u.hops {
 		hop := &u.hops[i]
 		if template.TemplateVersion != "" && hop.Version < u.Upgrade.To {

@@ -63,8 +63,8 @@ func (u *planner) outdatedScalingNodes(group plan.ScalingGroup, update plan.Vers
 	})
 }
 
-// needsScalingImage reports whether an Auto Scaling group on the target minor must roll for its image or its template.
-func (u *planner) needsScalingImage(group plan.ScalingGroup, update plan.VersionUpdate) bool {
+// needsSameMinorRoll reports whether an Auto Scaling group on the target minor must roll for its image or template.
+func (u *planner) needsSameMinorRoll(group plan.ScalingGroup, update plan.VersionUpdate) bool {
 	object, kind := update.String(), group.Image.Kind()
 	switch {
 	case group.UnsupportedReason != "":

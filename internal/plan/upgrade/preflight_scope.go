@@ -49,15 +49,15 @@ func (u *planner) preflightScope() plan.PreflightScope {
 	}
 	r.ScalingGroups = map[string][]string{}
 	for _, group := range u.state.ScalingGroups {
-		nodes := plan.NodeNames(scalingGroupNodes(u.state, group))
-		for _, node := range scalingGroupNodes(u.state, group) {
+		nodes := scalingGroupNodes(u.state, group)
+		for _, node := range nodes {
 			// A rollback leaves the nodes that the upgrade never replaced.
 			if slices.Contains(r.Groups, group.Name) && (!u.rollback || node.Kubelet != u.Upgrade.To) {
 				r.Nodes = append(r.Nodes, node.Name)
 			}
 		}
 		if slices.Contains(r.Groups, group.Name) || slices.Contains(r.Forced, group.Name) {
-			r.ScalingGroups[group.Name] = nodes
+			r.ScalingGroups[group.Name] = plan.NodeNames(nodes)
 		}
 	}
 	r.NonDriftingPools = u.stayingPools()
