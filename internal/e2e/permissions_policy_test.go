@@ -60,6 +60,12 @@ var indirectActions = map[string]map[string]string{
 	},
 }
 
+// unplayedActions are called only on behaviour of AWS that the sandbox does not play. Each names the unit test that
+// covers it.
+var unplayedActions = map[string]string{
+	"ec2:DisassociateRouteTable": "TestARouteTableFirstLosesOnlyTheAssociationsThatThePlanNames",
+}
+
 // oneOrMany is how IAM writes a list.
 type oneOrMany []string
 
