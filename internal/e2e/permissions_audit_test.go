@@ -228,9 +228,9 @@ func (a *audit) checkCall(call journal.Call) {
 func (a *audit) checkUnused() {
 	for name, policy := range a.policies {
 		for _, action := range policy.actions() {
-			if !a.called[name+" "+action] && indirectActions[name][action] == "" && unplayedActions[action] == "" {
-				a.violations[fmt.Sprintf("remove %s from deploy/iam/%s.json, test it, or explain it in indirectActions",
-					action, name)] = "no such run called it"
+			if !a.called[name+" "+action] && indirectActions[name][action] == "" && unitTestedActions[action] == "" {
+				a.violations[fmt.Sprintf("remove %s from deploy/iam/%s.json, test it end to end, "+
+					"or list it in indirectActions or unitTestedActions", action, name)] = "no such run called it"
 			}
 		}
 	}

@@ -60,9 +60,8 @@ var indirectActions = map[string]map[string]string{
 	},
 }
 
-// unplayedActions are called only on behaviour of AWS that the sandbox does not play. Each names the unit test that
-// covers it.
-var unplayedActions = map[string]string{
+// unitTestedActions are called only on AWS behaviour that the sandbox does not simulate. Each names its unit test.
+var unitTestedActions = map[string]string{
 	"ec2:DisassociateRouteTable": "TestARouteTableFirstLosesOnlyTheAssociationsThatThePlanNames",
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/eksflow/eksflow/internal/aws/awstest"
-	"github.com/eksflow/eksflow/internal/guard"
 	"github.com/eksflow/eksflow/internal/plan"
 	"github.com/eksflow/eksflow/internal/problem"
 	"github.com/eksflow/eksflow/workflows/api"
@@ -15,16 +14,22 @@ import (
 
 func TestARouteTableFirstLosesOnlyTheAssociationsThatThePlanNames(t *testing.T) {
 	for name, test := range map[string]struct {
-		listed  string
-		failure *awstest.Error
-		want    string
+		listed   string
+		failure  *awstest.Error
+		wantErr  string
+		wantLeft []api.Survivor
 	}{
 		"one that outlasts its subnet": {listed: "rtbassoc-1"},
 		"one that is listed, but gone": {
 			listed:  "rtbassoc-1",
 			failure: &awstest.Error{Status: http.StatusBadRequest, Code: "InvalidAssociationID.NotFound"},
 		},
-		"one made after the plan": {listed: "rtbassoc-2", want: "withheld the delete of route table association"},
+		"one made after the plan": {listed: "rtbassoc-2", wantErr: "withheld the delete of route table association"},
+		"one that IAM denies": {
+			listed:   "rtbassoc-1",
+			failure:  &awstest.Error{Status: http.StatusForbidden, Code: "UnauthorizedOperation", Message: "no"},
+			wantLeft: []api.Survivor{{Kind: api.AWSRouteTable, ID: "rtb-1", Reason: "UnauthorizedOperation: no"}},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server := awstest.New(t)
@@ -51,22 +56,24 @@ func TestARouteTableFirstLosesOnlyTheAssociationsThatThePlanNames(t *testing.T) 
 				PartRef:      plan.PartRef{Kind: api.AWSRouteTable, ID: "rtb-1"},
 				Associations: map[string]string{"subnet-1": "rtbassoc-1"},
 			}})
-			var approval guard.Approval
-			for _, deletion := range deletions {
-				approval.Keys = append(approval.Keys, guard.ApprovalKey(deletion))
-			}
+			ctx := awstest.WriteContext(t, plan.GuardApproval(plan.NewDeletes(deletions)))
 			remover := &Remover{
 				Cluster: "shop", Choose: func(n plan.Network) []plan.NetworkPart { return n.Of(api.AWSRouteTable) },
 			}
 
-			_, err := remover.Pass(awstest.WriteContext(t, approval), server.Session(), false)
-			if test.want != "" {
-				require.ErrorContains(t, err, test.want)
+			left, err := remover.Pass(ctx, server.Session(), false)
+			switch {
+			case test.wantErr != "":
+				require.ErrorContains(t, err, test.wantErr)
 				require.Empty(t, writes)
-				return
+			case test.wantLeft != nil:
+				require.NoError(t, err)
+				require.Equal(t, test.wantLeft, left)
+				require.Equal(t, []string{"rtbassoc-1"}, writes)
+			default:
+				require.ErrorAs(t, err, new(*problem.NotYet))
+				require.Equal(t, []string{"rtbassoc-1", "rtb-1"}, writes)
 			}
-			require.ErrorAs(t, err, new(*problem.NotYet))
-			require.Equal(t, []string{"rtbassoc-1", "rtb-1"}, writes)
 		})
 	}
 }
